@@ -1,0 +1,1 @@
+"""What is allocatable, requested and assumed, as columns, and the indexes over it."""

@@ -1,0 +1,1 @@
+"""The run loop: it feeds the engine from watches and carries out its decisions."""

@@ -1,0 +1,1 @@
+"""Talking to the API server: credentials, list and watch, writes and the Lease."""

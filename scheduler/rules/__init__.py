@@ -1,0 +1,1 @@
+"""One filter or score a file, assembled in `registry`."""

@@ -1,0 +1,1 @@
+"""HTTP routes: the extender, probes, metrics and the page."""

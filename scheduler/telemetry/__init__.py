@@ -1,0 +1,1 @@
+"""Metric definitions and log set-up."""
