@@ -1,10 +1,14 @@
 """The `loadline` command: finds a subcommand and turns a `UserError` into exit status 2."""
 
 import importlib
+import os
+import signal
+import sys
 from typing import Any
 
 import click
 
+from scheduler.cli.output import clean
 from scheduler.model.errors import UserError
 
 COMMANDS = ("run", "demo", "explain", "plan", "nodes", "inspect", "ui")
@@ -30,7 +34,14 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            raise _Refusal(str(error)) from error
+            raise _Refusal("\n".join(map(clean, str(error).split("\n")))) from error
+        except BrokenPipeError:
+            # Python flushes standard output once more on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(128 + signal.SIGPIPE)
+        except KeyboardInterrupt:
+            # click would exit with 1, which here means that a pod does not fit.
+            ctx.exit(128 + signal.SIGINT)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,0 +1,72 @@
+"""The options that several commands share. Each is a decorator, and names its parameter as it is named."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from scheduler.model.policy import Policy
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _read_policy(ctx: click.Context, param: click.Parameter, path: str | None) -> Policy | None:
+    if path is None or ctx.resilient_parsing:
+        return None
+    from scheduler.cli.policy_file import read_policy
+
+    return read_policy(path)
+
+
+kubeconfig = click.option(
+    "--kubeconfig",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="The kubeconfig to use. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account.",
+)
+context = click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+namespace = click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="The namespace of POD, and of objects that name none. Default: the context's, or `default`.",
+)
+policy = click.option(
+    "--policy",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    callback=_read_policy,
+    help="A SchedulingPolicy to use in place of the cluster's.",
+)
+scheduler_name = click.option(
+    "--scheduler-name",
+    default="loadline",
+    show_default=True,
+    metavar="NAME",
+    help="The scheduler's name, which is also the name of its SchedulingPolicy.",
+)
+files = click.option(
+    "-f",
+    "--filename",
+    "files",
+    multiple=True,
+    type=click.Path(allow_dash=True, readable=False),
+    metavar="FILE",
+    help="A YAML or JSON file, a folder of them, or - for standard input. May be repeated.",
+)
+from_cluster = click.option(
+    "--from-cluster", is_flag=True, help="Start from the live cluster's nodes, pods and policy."
+)
+output_format = click.option(
+    "-o", "--output", "output_format", type=click.Choice(["json", "yaml"]), help="Print data, not text."
+)
+
+
+def cluster(command: _Command) -> _Command:
+    """--kubeconfig and --context."""
+    return kubeconfig(context(command))
+
+
+def deciding(command: _Command) -> _Command:
+    """--policy, which arrives as a `Policy` or None, and --scheduler-name."""
+    return policy(scheduler_name(command))
