@@ -1,0 +1,5 @@
+apiVersion: v2
+name: loadline
+description: A resource-aware Kubernetes scheduler
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,112 @@
+{{- $scheme := .Values.extender.enabled | ternary ", scheme: HTTPS" "" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: loadline
+  namespace: {{ include "loadline.namespace" . }}
+  labels:
+    app.kubernetes.io/name: loadline
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: loadline
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: loadline
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      schedulerName: default-scheduler
+      serviceAccountName: loadline
+      priorityClassName: loadline
+      enableServiceLinks: false
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      {{- with .Values.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: loadline
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: loadline
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          command: [loadline, run]
+          args:
+            - --listen=$(POD_IP):8888
+            - --leader-elect
+            - --leader-elect-namespace=$(POD_NAMESPACE)
+            - --log-format=json
+            {{- if ne .Values.schedulerName "loadline" }}
+            - --scheduler-name={{ .Values.schedulerName }}
+            {{- end }}
+            {{- if .Values.extender.enabled }}
+            - --extender-bind
+            - --tls-cert-file=/etc/loadline/tls/tls.crt
+            - --tls-private-key-file=/etc/loadline/tls/tls.key
+            - --client-ca-file=/etc/loadline/tls/ca.crt
+            - {{ print "--client-name=" .Values.extender.clientName | quote }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+          ports:
+            - name: web
+              containerPort: 8888
+          startupProbe:
+            httpGet: { path: /healthz, port: web{{ $scheme }} }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: web{{ $scheme }} }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: web{{ $scheme }} }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      {{- if .Values.extender.enabled }}
+          volumeMounts:
+            - name: tls
+              mountPath: /etc/loadline/tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ quote .Values.extender.tlsSecret }}
+      {{- end }}

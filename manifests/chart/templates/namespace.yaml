@@ -1,0 +1,9 @@
+{{- if eq .Release.Namespace "default" }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: loadline-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+{{- end }}

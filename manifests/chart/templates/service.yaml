@@ -1,0 +1,17 @@
+{{- if .Values.extender.enabled }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: loadline
+  namespace: {{ include "loadline.namespace" . }}
+spec:
+  {{- with .Values.extender.clusterIP }}
+  clusterIP: {{ quote . }}
+  {{- end }}
+  selector:
+    app.kubernetes.io/name: loadline
+  ports:
+    - name: web
+      port: 8888
+      targetPort: web
+{{- end }}

@@ -1,0 +1,64 @@
+"""The manifests, as tests read and install them."""
+
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from scheduler.sandbox.binaries import program
+
+ROOT = Path(__file__).parents[2]
+MANIFESTS = ROOT / "manifests"
+NAMESPACE = "loadline-system"
+
+
+def read(path):
+    return list(yaml.safe_load_all((MANIFESTS / path).read_text()))
+
+
+[POLICY_CRD] = read("base/policy-crd.yaml")
+[PODGROUP_CRD] = read("optional/podgroup-crd.yaml")
+
+
+def output(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def by_kind(text):
+    """An installation has one object of each kind."""
+    objects = [each for each in yaml.safe_load_all(text) if each]
+    assert len({each["kind"] for each in objects}) == len(objects)
+    return {each["kind"]: each for each in objects}
+
+
+def kustomized(folder=""):
+    return by_kind(output(program("kubectl"), "kustomize", MANIFESTS / folder))
+
+
+def install(cluster, folder=""):
+    result = cluster.kubectl("apply", "-k", MANIFESTS / folder)
+    cluster.kubectl("wait", "--for=condition=Established", f"crd/{POLICY_CRD['metadata']['name']}")
+    return result
+
+
+def policy_status(cluster):
+    return cluster.get("SchedulingPolicy", "loadline").get("status", {})
+
+
+def policy_condition(cluster, name):
+    """The condition if it describes the current spec, or else {}."""
+    resource = cluster.get("SchedulingPolicy", "loadline")
+    conditions = resource.get("status", {}).get("conditions", [])
+    generation = resource["metadata"]["generation"]
+    return next((c for c in conditions if (c["type"], c["observedGeneration"]) == (name, generation)), {})
+
+
+def pod_group(name, min_member):
+    return {
+        "apiVersion": "scheduling.x-k8s.io/v1alpha1",
+        "kind": "PodGroup",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"minMember": min_member},
+    }
