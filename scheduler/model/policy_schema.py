@@ -95,7 +95,7 @@ DOCUMENT = _record(
     status={},
 )
 
-_EXPECTED = {
+_EXPECTED: dict[str, tuple[Any, str]] = {
     "object": (Mapping, "a mapping"),
     "array": (list, "a list"),
     "string": (str, "text"),
