@@ -1,0 +1,74 @@
+"""One watch request, with a limit on how long it may say nothing."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+
+import msgspec
+
+from scheduler.kube.client import OutcomeUnknown, Refused, Reply
+from scheduler.kube.decoding import decode
+from scheduler.kube.listing import Collection
+
+
+class Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(msgspec.Struct):
+    code: int = 500
+
+
+_EVENT = msgspec.json.Decoder(Event)
+
+
+def grace(seconds: float) -> float:
+    """How late the end of a watch of this length may be, before the watch counts as silent."""
+    return max(seconds / 6, 2.0)
+
+
+async def watch(collection: Collection, version: str, seconds: int) -> AsyncGenerator[list[Event]]:
+    """Yields no events as soon as the watch is open, and then the events after `version` as they come.
+
+    A quiet resource sends nothing, so the sign of life is that the server ends the watch on time.
+    """
+    params: dict[str, str | int] = {
+        **collection.params,
+        "watch": "true",
+        "resourceVersion": version,
+        "allowWatchBookmarks": "true",
+        "timeoutSeconds": seconds,
+    }
+    loop = asyncio.get_running_loop()
+    leeway = grace(seconds)
+    try:
+        async with (
+            asyncio.timeout(seconds + leeway) as silence,
+            collection.api.stream(collection.resource.path(), params) as content,
+        ):
+            yield []
+            partial = bytearray()
+            while chunk := await content.readany():
+                # A backlog may take longer to read than the watch lasts.
+                if loop.time() + leeway > (silence.when() or 0) and not silence.expired():
+                    silence.reschedule(loop.time() + leeway)
+                partial += chunk
+                if b"\n" in chunk:
+                    *lines, partial = partial.split(b"\n")
+                    events = [_event(line) for line in lines if line]
+                    if events and events[-1].type == "ERROR":
+                        status = bytes(events.pop().object)
+                        if events:
+                            yield events
+                        raise Refused(Reply(msgspec.json.decode(status, type=_Failure).code, status))
+                    yield events
+                    await asyncio.sleep(0)
+    except TimeoutError as error:
+        raise OutcomeUnknown("the watch went silent") from error
+
+
+def _event(line: bytearray) -> Event:
+    try:
+        return decode(_EVENT, line)
+    except (ValueError, RecursionError) as error:
+        raise OutcomeUnknown(f"the watch sent something other than an event ({error})") from error
