@@ -145,9 +145,11 @@ class Api:
         """Deletes at once. With `grace=None` a pod takes its own grace period, as under kubectl."""
         self.send("DELETE", self.path(kind, name, namespace), {"gracePeriodSeconds": grace})
 
-    def watch(self, kind: str, **query: object) -> urllib3.BaseHTTPResponse:
+    def watch(self, kind: str, **query: Any) -> urllib3.BaseHTTPResponse:
         """An open watch for `changes` to read. Another thread can end it with `shutdown()`."""
-        return self.send("GET", self.path(kind, namespace=None), stream=True, watch="true", **query)
+        # Without a version the server waits for proof that its cache is fresh, which this etcd cannot give.
+        query = {"watch": "true", "resourceVersion": "0", **query}
+        return self.send("GET", self.path(kind, namespace=None), stream=True, **query)
 
 
 def changes(watch: urllib3.BaseHTTPResponse) -> Iterator[Object]:

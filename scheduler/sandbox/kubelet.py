@@ -37,7 +37,7 @@ class Kubelet:
         while not self._stopping.is_set():
             # A new watch replays every pod, which also retries whatever failed.
             with suppress(ApiError, Unreachable):
-                self._watch = self._api.watch("pods", fieldSelector="spec.nodeName!=", resourceVersion="0")
+                self._watch = self._api.watch("pods", fieldSelector="spec.nodeName!=")
                 with self._watch:
                     for change in changes(self._watch):
                         if self._stopping.is_set():

@@ -1,0 +1,138 @@
+"""What is compared with what, and the bar for each ratio. A docstring is the scenario's heading."""
+
+from tests.bench import workloads
+from tests.bench.contenders import (
+    KUBE_SCHEDULER,
+    KUBE_SCHEDULER_EVERY_NODE,
+    LOADLINE,
+    LOADLINE_EVERY_RULE,
+    LOADLINE_PACKING,
+    ROUND_ROBIN,
+)
+from tests.bench.filter_calls import measure_filter
+from tests.bench.latency import measure_latency
+from tests.bench.plan import measure_plan
+from tests.bench.relist import measure_relist
+
+RATE = "pods_per_second"
+
+
+def _throughput(run, workload, *, times_kube_scheduler, share_of_limit):
+    ours = run.burst(workload, LOADLINE)
+    limit = run.burst(workloads.IDENTICAL, ROUND_ROBIN)
+    theirs = run.burst(workload, KUBE_SCHEDULER)
+    name = workload.name
+    run.ratio(f"{name}: rate over kube-scheduler's", ours, theirs, RATE, ">=", times_kube_scheduler)
+    run.ratio(f"{name}: rate over round-robin's", ours, limit, RATE, ">=", share_of_limit)
+    run.ratio(f"{name}: CPU a pod, with events, over kube-scheduler's", ours, theirs, "cpu_ms", "<=", 0.5)
+    if ours:
+        run.bar(f"{name}: seconds from the last binding to the last event", ours.events_s, "<=", 20)
+
+
+def identical(run):
+    """5,000 waiting pods of 100m and 500Mi, on 5,000 nodes"""
+    _throughput(run, workloads.IDENTICAL, times_kube_scheduler=2, share_of_limit=0.8)
+
+
+def distinct(run):
+    """5,000 pods that all differ in their requests"""
+    _throughput(run, workloads.DISTINCT, times_kube_scheduler=2, share_of_limit=0.7)
+
+
+def spread(run):
+    """5,000 pods with a hard zone spread"""
+    _throughput(run, workloads.SPREAD, times_kube_scheduler=5, share_of_limit=0.7)
+
+
+def anti_affinity(run):
+    """3,000 pods with required host anti-affinity"""
+    _throughput(run, workloads.ANTI_AFFINITY, times_kube_scheduler=5, share_of_limit=0.7)
+
+
+def preemption(run):
+    """500 pods that each evict three, on 1,000 full nodes, from the first eviction to the last binding"""
+    ours, theirs = (run.burst(workloads.PREEMPTION, contender) for contender in (LOADLINE, KUBE_SCHEDULER))
+    run.ratio("preemption: rate over kube-scheduler's", ours, theirs, RATE, ">=", 1)
+
+
+def policy(run):
+    """5,000 pods with limits and a licence under every policy rule, against identical pods with no policy"""
+    plain = run.burst(workloads.IDENTICAL, LOADLINE)
+    ruled = run.burst(workloads.LIMITED, LOADLINE_EVERY_RULE)
+    run.ratio("policy: rate over the rate with none", ruled, plain, RATE, ">=", 0.85)
+
+
+def gangs(run):
+    """5 gangs of 1,000 pods, against lone pods"""
+    lone, grouped = (run.burst(workload, LOADLINE) for workload in (workloads.IDENTICAL, workloads.GANG))
+    run.ratio("gangs: rate over lone pods'", grouped, lone, RATE, ">=", 0.8)
+
+
+def fragmentation(run):
+    """5,000 pods of 0 to 8 GPUs, on 5,000 nodes of 8"""
+    spreading, packing = (run.burst(workloads.GPUS, contender) for contender in (LOADLINE, LOADLINE_PACKING))
+    run.ratio("fragmentation: LeastFragmentation's rate over Spread's", packing, spreading, RATE, ">=", 0.5)
+
+
+def latency(run):
+    """From creation to binding, for 1,000 pods at 50 a second, on 5,000 nodes"""
+
+    def measure(contender):
+        def once(plane):
+            return measure_latency(plane, run.scaled(1000), contender, run.command)
+
+        return run.on_fresh("latency", workloads.EMPTY, contender, once, run.peer_runs)
+
+    ours, theirs = measure(LOADLINE), measure(KUBE_SCHEDULER)
+    run.ratio("latency: p99 over kube-scheduler's", ours, theirs, "p99_ms", "<=", 1)
+
+
+def extender(run):
+    """A /filter call with 5,000 names, against a pod for which kube-scheduler scores every node"""
+    ours = run.on_fresh(
+        "/filter", workloads.EMPTY, LOADLINE, lambda plane: measure_filter(plane, run.command), run.peer_runs
+    )
+    theirs = run.burst(workloads.FEW, KUBE_SCHEDULER_EVERY_NODE)
+    run.ratio("extender: CPU a call over kube-scheduler's a pod", ours, theirs, "cpu_ms", "<", 0.25)
+
+
+def plan(run):
+    """Planning 10,000 pods on 5,000 nodes from JSON, against kube-scheduler's first 2,000 bindings"""
+    nodes, pods = run.scaled(5000), run.scaled(10_000)
+    ours = run.measure("plan", LOADLINE, lambda: measure_plan(run.folder, nodes, pods, run.command))
+    theirs = run.burst(workloads.IDENTICAL, KUBE_SCHEDULER)
+    what = "plan: time over kube-scheduler's for 2,000"
+    run.ratio(what, ours, theirs, "seconds", "<", 1, their_figure="two_fifths_s")
+
+
+def scale(run):
+    """Starting on 5,000 nodes with 150,000 placed pods, and on a tenth of that"""
+    tenth, _, ours, theirs = (
+        run.burst(workload, contender, run.peer_runs)
+        for workload in (workloads.TENTH, workloads.LARGEST)
+        for contender in (LOADLINE, KUBE_SCHEDULER)
+    )
+    run.ratio("scale: peak memory over kube-scheduler's", ours, theirs, "peak_mib", "<=", 0.25)
+    run.ratio("scale: time to first binding over kube-scheduler's", ours, theirs, "first_binding_s", "<=", 2)
+    run.ratio("scale: peak memory over a tenth's", ours, tenth, "peak_mib", "<=", 10)
+    run.ratio("scale: time to first binding over a tenth's", ours, tenth, "first_binding_s", "<=", 10)
+
+
+def relist(run):
+    """A leader that lists 5,000 nodes and 150,000 pods again"""
+    ours = run.on_fresh(
+        "relist", workloads.LARGEST, LOADLINE, lambda plane: measure_relist(plane, run.command), runs=1
+    )
+    if ours:
+        run.bar("relist: failed probes", ours.failed_probes, "<=", 0)
+        run.bar("relist: times the Lease was lost", ours.lease_changes, "<=", 0)
+        run.bar("relist: longest seconds between renewals", ours.longest_renewal_gap_s, "<", 10)
+
+
+SCENARIOS = {
+    scenario.__name__.replace("_", "-"): scenario
+    for scenario in (
+        *(identical, distinct, spread, anti_affinity, preemption, policy, gangs, fragmentation),
+        *(latency, extender, plan, scale, relist),
+    )
+}

@@ -1,0 +1,45 @@
+"""Checks the outcome of a run from the API server alone: a fast wrong answer earns no figure."""
+
+from collections import Counter, defaultdict
+from functools import cache
+
+from kubernetes.utils import parse_quantity
+
+from tests.bench.workloads import LICENCE
+
+_amount = cache(parse_quantity)
+
+
+def _pods(api, workload):
+    pods = api.list("pods", "default")
+    if workload.placed_per_node:
+        # Of all those, only the neighbours of a new pod matter. The server's cache is indexed by node.
+        for node in {pod["spec"].get("nodeName") for pod in pods}:
+            pods += api.list("pods", "placed", fieldSelector=f"spec.nodeName={node}", resourceVersion="0")
+    return pods
+
+
+def verify(api, workload, count):
+    """Returns the `count` pods that were waiting."""
+    nodes = {node["metadata"]["name"]: node for node in api.list("nodes")}
+    requested = defaultdict(Counter)
+    scheduled = []
+    for pod in _pods(api, workload):
+        name, node = pod["metadata"]["name"], pod["spec"].get("nodeName")
+        assert node in nodes, f"{name} is bound to {node}, which is not a node"
+        requested[node]["pods"] += 1
+        for container in pod["spec"]["containers"]:
+            for resource, quantity in container["resources"]["requests"].items():
+                requested[node][resource] += _amount(quantity)
+        if name.startswith("pod-"):
+            scheduled.append(pod)
+    assert len(scheduled) == count, f"{len(scheduled)} of {count} pods are left"
+    problems = [
+        f"{node} is overcommitted on {resource}"
+        for node, totals in requested.items()
+        for resource, total in totals.items()
+        if resource != LICENCE and total > _amount(nodes[node]["status"]["allocatable"].get(resource, "0"))
+    ]
+    problems += workload.violations([nodes[pod["spec"]["nodeName"]] for pod in scheduled])
+    assert not problems, "; ".join(problems[:5])
+    return scheduled
