@@ -140,7 +140,7 @@ def _by_resource(
     problems: list[str],
 ) -> dict[str, _Number]:
     numbers = {}
-    for resource, written in fields.get(field, {}).items():
+    for resource, written in sorted(fields.get(field, {}).items()):
         try:
             _check_resource(resource, built_in)
             numbers[resource] = read(resource, written)
