@@ -2,11 +2,20 @@
 
 import json
 import logging
+import time
 
-from tests.deploy.installation import NAMESPACE, POLICY_CRD, install, policy_condition
-from tests.deploy.running_operator import running_operator
+from tests.deploy.installation import (
+    NAMESPACE,
+    PODGROUP_CRD,
+    POLICY_CRD,
+    install,
+    pod_group,
+    policy_condition,
+)
+from tests.deploy.running_operator import Gang, running_operator
 from tests.support.objects import policy
-from tests.support.waiting import wait_until
+from tests.support.proxy import WATCHES, WRITES, Calls
+from tests.support.waiting import holds_for, wait_until
 
 
 def keeps_up(cluster, weight):
@@ -22,9 +31,10 @@ def assert_quiet(caplog):
     assert len(records) < 12
 
 
-def test_it_follows_a_crd_that_comes_late_and_is_made_again(cluster, caplog):
+def test_it_follows_a_crd_that_comes_late_and_is_made_again(cluster, proxy, caplog):
     name = POLICY_CRD["metadata"]["name"]
-    with running_operator(cluster.kubeconfig):
+    with running_operator(proxy.kubeconfig):
+        wait_until(lambda: any(call.status == 404 for call in proxy.calls(Calls(path="schedulingpolicies"))))
         cluster.install_crd(POLICY_CRD)
         keeps_up(cluster, 1)
         assert caplog.text == ""
@@ -52,3 +62,40 @@ def test_it_outlasts_a_restart_after_which_its_old_token_is_refused(private_clus
         cluster.plane.restart_apiserver()
         keeps_up(cluster, 2)
     assert_quiet(caplog)
+
+
+def test_it_outlasts_refusals_and_a_gap_in_which_a_group_was_deleted(cluster, proxy, caplog):
+    def running(name):
+        return cluster.get("PodGroup", name).get("status", {}).get("running")
+
+    cluster.install_crd(PODGROUP_CRD)
+    cluster.create_all([pod_group("kept", 3), pod_group("lost", 3)])
+    with running_operator(proxy.kubeconfig) as source:
+        proxy.fail(Calls(path="^/apis$"), 503, times=1)
+        proxy.fail(WATCHES, 429, retry_after=1, times=1)
+        proxy.fail(WRITES, 500, times=1)
+        source.gangs = {"default/kept": Gang(waiting=3)}
+        wait_until(lambda: running("kept") == 0)
+        with proxy.hold(WATCHES) as held:
+            proxy.cut()
+            held.wait()
+            cluster.delete("PodGroup", "lost")
+            cluster.create(pod_group("new", 3))
+            proxy.expire(WATCHES, times=1)
+            held.end()
+            proxy.cut()
+        source.gangs = {f"default/{name}": Gang(bound=3, running=3) for name in ("kept", "lost", "new")}
+        wait_until(lambda: running("kept") == running("new") == 3)
+        holds_for(3.5, lambda: len(proxy.calls(Calls("PATCH", "/lost/"))) <= 1)
+    assert_quiet(caplog)
+
+
+def test_cancelling_waits_for_no_call(cluster, proxy):
+    cluster.install_crd(POLICY_CRD)
+    cluster.create(policy())
+    with proxy.hold(WRITES) as held:
+        with running_operator(proxy.kubeconfig):
+            held.wait()
+            cancelled_at = time.monotonic()
+        # Far below the call's own timeout, and with room for a busy machine.
+        assert time.monotonic() - cancelled_at < 10
