@@ -75,6 +75,7 @@ class Reflector(Generic[T]):
         self._verb = "list"
         self._failures = 0
         self._interruptions = 0
+        self._server_exists = False
         self._started = asyncio.Event()
         self._start_error: UserError | None = None
         self._interruptible: asyncio.Task[None] | None = None
@@ -156,7 +157,7 @@ class Reflector(Generic[T]):
             async with aclosing(self._collection.batches()) as batches:
                 async for batch in batches:
                     self._set_live(False)
-                    version = batch.version
+                    self._server_exists, version = True, batch.version
                     for raw in batch.items:
                         vanished.discard(self._mirror.put(raw)[0])
             api_metrics.LISTS.labels(self.resource.plural).inc()
@@ -216,13 +217,17 @@ class Reflector(Generic[T]):
             api_metrics.WATCH_GAPS.labels(plural).inc()
             log.warning("Lost track of %s: %s", plural, error)
             self._set_live(False)
-        elif not self._started.is_set() and (
-            is_lasting(error) or (isinstance(error, NoReply) and self._failures >= _START_ATTEMPTS)
-        ):
+        elif not self._started.is_set() and self._rules_out_a_start(error):
             self._start_error = self._collection.explain(self._verb, error)
             self._started.set()
         elif self._failures % 20 == 5:
             log.warning("Still cannot %s %s: %s", self._verb, plural, error)
+
+    def _rules_out_a_start(self, error: NoReply | Refused) -> bool:
+        if isinstance(error, Refused):
+            self._server_exists = True
+            return is_lasting(error)
+        return not self._server_exists and (is_lasting(error) or self._failures >= _START_ATTEMPTS)
 
     def _set_live(self, live: bool) -> None:
         if live != self.live:

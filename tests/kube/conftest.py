@@ -1,0 +1,35 @@
+from contextlib import AsyncExitStack
+
+import pytest
+
+from scheduler.kube.client import ApiClient
+from scheduler.kube.credentials import load_credentials
+from tests.support.proxy import LoopThread, proxy
+
+__all__ = ["proxy"]
+
+
+@pytest.fixture
+def background():
+    thread = LoopThread()
+    yield thread
+    thread.close()
+
+
+@pytest.fixture
+def connect(background):
+    """Opens an `ApiClient` on the background loop."""
+    stack = AsyncExitStack()
+
+    def open_client(kubeconfig, **options):
+        client = ApiClient(load_credentials(str(kubeconfig), None), **options)
+        return background.run(stack.enter_async_context(client))
+
+    yield open_client
+    background.cancel_tasks()
+    background.run(stack.aclose())
+
+
+@pytest.fixture
+def api(proxy, connect):
+    return connect(proxy.kubeconfig)
