@@ -1,0 +1,185 @@
+"""What Loadline keeps of a pod. The pod itself is never kept."""
+
+import dataclasses
+import sys
+from dataclasses import dataclass
+
+import msgspec
+from cachetools import FIFOCache
+
+from scheduler.model.demand import Demand, demand_of
+from scheduler.model.meta import Condition, Meta, Owner
+from scheduler.model.pod import Pod, PodSpec, PodStatus
+from scheduler.model.quantity import PODS, QuantityError
+from scheduler.model.selectors import Labels
+from scheduler.model.shape import Shape, shape_of
+from scheduler.model.volumes import Volume
+
+PREEMPTED_REASON = "PreemptionByScheduler"
+
+_CRITICAL_CLASSES = ("system-node-critical", "system-cluster-critical")
+_WHOLE_NODE = 2**62
+
+_encode = msgspec.msgpack.Encoder().encode
+# Replicas share these, which matters with 150,000 pods in memory.
+_identities: FIFOCache[bytes, tuple[Labels, Owner | None]] = FIFOCache(8192)
+_resized: FIFOCache[tuple[tuple[str, bytes], bytes], Demand] = FIFOCache(8192)
+
+
+@dataclass(slots=True, eq=False)
+class PodRecord:
+    """One object for the life of a UID, so the queue, the cache and the binder can all hold it."""
+
+    key: str
+    namespace: str
+    uid: str
+    version: str
+    generation: int
+    labels: Labels
+    owner: Owner | None
+    shape: Shape
+    demand: Demand
+    volumes: tuple[Volume, ...]
+    bound_to: str
+    """`spec.nodeName`."""
+    phase: str
+    terminating: bool
+    start_time: str | None
+    nominated_to: str
+    """`status.nominatedNodeName`."""
+    unscheduled: Condition | None
+    """The `PodScheduled` condition of a pod that is not bound."""
+    preempted: bool
+    """Whether a scheduler has marked it as a victim."""
+    # The rest is Loadline's own knowledge, and outlives an update.
+    slot: int = -1
+    """The node it is counted on, bound or assumed."""
+    evicting: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def priority(self) -> int:
+        return self.shape.spec.priority
+
+    @property
+    def scheduler_name(self) -> str:
+        return self.shape.spec.scheduler_name
+
+    @property
+    def placed(self) -> bool:
+        return self.slot >= 0
+
+    @property
+    def assumed(self) -> bool:
+        return self.slot >= 0 and not self.bound_to
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def gated(self) -> bool:
+        return bool(self.shape.spec.scheduling_gates)
+
+    @property
+    def daemon_set(self) -> str | None:
+        """The key of the DaemonSet that owns it."""
+        return (
+            f"{self.namespace}/{self.owner.name}" if self.owner and self.owner.kind == "DaemonSet" else None
+        )
+
+    @property
+    def is_add_on(self) -> bool:
+        """A node must get its add-ons, so only the policy's shared limits can refuse one."""
+        critical = (
+            self.namespace == "kube-system" and self.shape.spec.priority_class_name in _CRITICAL_CLASSES
+        )
+        return critical or self.daemon_set is not None
+
+    def counts_like(self, other: "PodRecord") -> bool:
+        """Whether every rule sees the two alike."""
+        return (
+            self.shape.key == other.shape.key
+            and (self.demand is other.demand or self.demand == other.demand)
+            and self.labels == other.labels
+            and self.terminating == other.terminating
+            and self.owner == other.owner
+            and self.volumes == other.volumes
+        )
+
+    def update(self, newer: "PodRecord") -> None:
+        for name in _OBSERVED_FIELDS:
+            setattr(self, name, getattr(newer, name))
+
+
+_OBSERVED_FIELDS = [
+    each.name for each in dataclasses.fields(PodRecord) if each.default is dataclasses.MISSING
+][3:]
+
+
+def record_of(pod: Pod) -> PodRecord:
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    namespace = sys.intern(meta.namespace or "default")
+    try:
+        shape = shape_of(spec, namespace)
+        demand = _current_demand(shape, status)
+    except (QuantityError, msgspec.ValidationError) as error:
+        return unreadable_record(meta, spec.node_name, spec.scheduler_name, str(error))
+    labels, owner = _identity(meta)
+    disruption = status.condition("DisruptionTarget")
+    return PodRecord(
+        f"{namespace}/{meta.name}",
+        namespace,
+        meta.uid,
+        meta.resource_version,
+        meta.generation,
+        labels,
+        owner,
+        shape,
+        demand,
+        tuple([each for each in spec.volumes if each.affects_placement]),
+        sys.intern(spec.node_name),
+        sys.intern(status.phase),
+        meta.deletion_timestamp is not None,
+        status.start_time,
+        status.nominated_node_name,
+        None if spec.node_name else status.condition("PodScheduled"),
+        disruption is not None and disruption.status == "True" and disruption.reason == PREEMPTED_REASON,
+    )
+
+
+def unreadable_record(meta: Meta, node_name: str, scheduler_name: str, error: str) -> PodRecord:
+    """Stands for a pod of unknown size: it waits if it is unbound, and fills its node if it is bound."""
+    record = record_of(Pod(meta, PodSpec(node_name=node_name, scheduler_name=scheduler_name)))
+    record.demand = dataclasses.replace(record.demand, requests={PODS: _WHOLE_NODE})
+    record.shape = dataclasses.replace(
+        record.shape,
+        key=(record.namespace, error.encode()),
+        unsupported=(f"Loadline cannot read this pod: {error}",),
+    )
+    return record
+
+
+def _identity(meta: Meta) -> tuple[Labels, Owner | None]:
+    identity = (meta.labels, meta.controller)
+    return _identities.setdefault(_encode(identity), identity)
+
+
+def _current_demand(shape: Shape, status: PodStatus) -> Demand:
+    if not (status.container_statuses or status.init_container_statuses or status.resources):
+        return shape.demand
+    sizes = (
+        status.container_statuses,
+        status.init_container_statuses,
+        status.resources,
+        status.allocated_resources,
+    )
+    key = (shape.key, _encode((sizes, status.resize_infeasible)))
+    demand = _resized.get(key)
+    if demand is None:
+        demand = demand_of(shape.spec, status)
+        demand = _resized[key] = shape.demand if demand == shape.demand else demand
+    return demand
