@@ -142,11 +142,8 @@ class ApiClient:
         try:
             async with asyncio.timeout(timeout):
                 connection = await pool.connector.connect(route.connect_to, [], _CONNECT_TIMEOUT)
-                if guard is not None and not guard():
-                    connection.release()
-                    raise NotSent("the call was withdrawn before it was sent")
                 request = _request(route, method, path, params, body, content_type)
-                status, retry_after, content = await _exchange(connection, request)
+                status, retry_after, content = await _exchange(connection, request, guard)
                 reply = Reply(status, await content.read(), retry_after)
             connection.release()
         except _FAILURES as error:
@@ -232,11 +229,16 @@ def _request(
     return f"{head}Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
 
 
-async def _exchange(connection: Connection, request: bytes) -> tuple[int, float | None, aiohttp.StreamReader]:
+async def _exchange(
+    connection: Connection, request: bytes, guard: Callable[[], bool] | None = None
+) -> tuple[int, float | None, aiohttp.StreamReader]:
     protocol, transport = connection.protocol, connection.transport
     if protocol is None or transport is None or transport.is_closing():
         raise NotSent("the connection closed before the call was sent")
     protocol.set_response_params(read_until_eof=True)
+    if guard is not None and not guard():
+        connection.release()
+        raise NotSent("the call was withdrawn before it was sent")
     transport.write(request)
     head, content = await protocol.read()
     delay = head.headers.get("Retry-After", "") if head.code >= 400 else ""

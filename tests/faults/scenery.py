@@ -1,0 +1,102 @@
+"""Clusters whose capacity is exact, so that one pod lost or counted twice shows."""
+
+from tests.deploy.installation import POLICY_CRD
+from tests.faults.checker import assert_settles
+from tests.support.objects import namespace, node, pod, policy
+
+SLOTS = 10
+LICENCE = "example.com/licence"
+
+QUICK = ("--watch-timeout=2s", "--audit-period=2s")
+# A silent watch is noticed within the watch timeout and its grace.
+SILENCE_LIMIT = 2 + 2
+
+
+def election(lease_duration, renew_deadline):
+    return (
+        "--leader-elect",
+        "--leader-elect-namespace=default",
+        f"--leader-elect-lease-duration={lease_duration}s",
+        f"--leader-elect-renew-deadline={renew_deadline}s",
+        "--leader-elect-retry-period=250ms",
+    )
+
+
+def slotted_node(name, slots=SLOTS, **options):
+    """It holds exactly `slots` pods from `unit`."""
+    return node(name, cpu=f"{100 * slots}m", **options)
+
+
+def unit(name, **options):
+    return pod(name, cpu="100m", **options)
+
+
+def units(count, prefix="p", **options):
+    return [unit(f"{prefix}-{number}", **options) for number in range(count)]
+
+
+def add_nodes(cluster, count):
+    """Returns how many pods they hold."""
+    cluster.create_all(slotted_node(f"n-{number}") for number in range(count))
+    return count * SLOTS
+
+
+def add_nodes_under_policy(cluster, count):
+    """As `add_nodes`, but a different rule sets the size of each node, and shared limits hold some pods."""
+    pools = {
+        "plain": (1, {}),
+        "dense": (2, {"podsPerCore": 5}),
+        "reserved": (2, {"reserved": {"cpu": "1"}}),
+        "limited": (2, {"maxLimitRatio": {"memory": 1.25}}),
+    }
+    cluster.install_crd(POLICY_CRD)
+    cluster.create(namespace("team", {"budget": "team"}))
+    cluster.create(
+        policy(
+            nodePools=[
+                {"name": name, "nodeSelector": {"matchLabels": {"pool": name}}, **rules}
+                for name, (_, rules) in pools.items()
+            ],
+            clusterResources={LICENCE: count},
+            budgets=[
+                {
+                    "name": "team",
+                    "namespaceSelector": {"matchLabels": {"budget": "team"}},
+                    "requests": {"cpu": f"{100 * count}m"},
+                }
+            ],
+        )
+    )
+    kinds = list(pools) * count
+    cluster.create_all(
+        node(f"n-{number}", cpu=pools[kind][0], memory="8Gi", labels={"pool": kind})
+        for number, kind in enumerate(kinds[:count])
+    )
+    return count * SLOTS
+
+
+def varied(name, number):
+    """For `add_nodes_under_policy`. One pod in eight wants a licence, and one is under the budget."""
+    return unit(
+        name,
+        memory="1Mi",
+        limits={"memory": "1Gi"},
+        requests={LICENCE: 1} if number % 8 == 0 else None,
+        namespace="team" if number % 8 == 1 else "default",
+    )
+
+
+def bound(cluster):
+    return {name for name, placed in cluster.placements().items() if placed}
+
+
+def is_leading(replica):
+    return replica.metric("leader_election_master_status") == 1
+
+
+def assert_sound(cluster, *replicas, **options):
+    """The end of every scenario: the checker is content, and no replica died or found drift."""
+    assert_settles(cluster.plane, **options)
+    for replica in replicas:
+        replica.wait_ready()
+        assert replica.metric("loadline_cache_drift_total") == 0

@@ -1,0 +1,80 @@
+"""Checks each binding as it happens, so that an overcommit shows even if a deletion soon hides it."""
+
+import threading
+import time
+
+import urllib3
+
+from tests.faults.checker import Ledger, Reader, is_waiting, name_of, takes_room
+
+
+class Witness:
+    """Follows the pods on a thread. Nodes and policy must keep the sizes that they have at the start."""
+
+    def __init__(self, plane):
+        self._reader = Reader(plane)
+        self._ledger = Ledger(self._reader)
+        self._lock = threading.Lock()
+        self._charges = {}
+        self._waiting = set()
+        self._stopped = False
+        self.wrong = []
+        self.bindings = 0
+        self._version = self._list()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
+
+    def placed(self):
+        """As "namespace/name", oldest first."""
+        with self._lock:
+            return list(self._charges)
+
+    def waiting(self):
+        with self._lock:
+            return sorted(self._waiting)
+
+    def assert_nothing_wrong(self):
+        assert not self.wrong, self.wrong[:10]
+        assert self._thread.is_alive(), "the witness died"
+
+    def close(self):
+        self._stopped = True
+
+    def _follow(self):
+        while not self._stopped:
+            try:
+                self._version = self._version or self._list()
+                for event in self._reader.changes("/api/v1/pods", self._version):
+                    if event.get("type") not in ("ADDED", "MODIFIED", "DELETED"):
+                        self._version = None
+                        break
+                    with self._lock:
+                        self._see(event["object"], deleted=event["type"] == "DELETED")
+                    self._version = event["object"]["metadata"]["resourceVersion"]
+            except (urllib3.exceptions.HTTPError, AssertionError, ValueError):
+                # The API server is away, or is starting.
+                self._version = None
+                time.sleep(0.2)
+
+    def _list(self):
+        pods = self._reader.get("/api/v1/pods")
+        with self._lock:
+            self._ledger.used.clear()
+            self._charges.clear()
+            self._waiting.clear()
+            for pod in pods["items"]:
+                self._see(pod, deleted=False)
+        return pods["metadata"]["resourceVersion"]
+
+    def _see(self, pod, *, deleted):
+        name, ledger = name_of(pod), self._ledger
+        ledger.used.subtract(self._charges.pop(name, {}))
+        if not deleted and takes_room(pod):
+            self.bindings += name in self._waiting
+            charges = self._charges[name] = ledger.charges(pod, pod["spec"]["nodeName"])
+            ledger.used.update(charges)
+            self.wrong += [f"with {name}, {problem}" for problem in ledger.overdrawn(charges)]
+        if not deleted and is_waiting(pod):
+            self._waiting.add(name)
+        else:
+            self._waiting.discard(name)
