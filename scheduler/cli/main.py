@@ -11,7 +11,7 @@ import click
 from scheduler.cli.output import clean
 from scheduler.model.errors import UserError
 
-COMMANDS = ("run", "demo", "explain", "plan", "nodes", "inspect", "ui")
+COMMANDS = ("run", "demo", "explain", "plan", "nodes", "inspect", "ui", "completion")
 
 
 class _Refusal(click.ClickException):
@@ -48,3 +48,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="kube-loadline")
 def main() -> None:
     """Loadline, a resource-aware Kubernetes scheduler."""
+
+
+def kubectl_plugin() -> None:
+    main(prog_name="kubectl loadline")

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -18,6 +19,23 @@ def _read_policy(ctx: click.Context, param: click.Parameter, path: str | None) -
     return read_policy(path)
 
 
+def names_of(kind: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """A `shell_complete` that offers the cluster's objects, or nothing if it cannot be reached."""
+
+    def complete(ctx: click.Context, param: click.Parameter, unfinished: str) -> list[str]:
+        from scheduler.cli.live import LiveCluster
+
+        try:
+            live = LiveCluster(ctx.params.get("kubeconfig"), ctx.params.get("context"))
+            names = live.names(kind, ctx.params.get("namespace") or live.namespace)
+        except UserError:
+            return []
+        return [name for name in names if name.startswith(unfinished)]
+
+    return complete
+
+
+pod = click.argument("pod", required=False, shell_complete=names_of("Pod"))
 kubeconfig = click.option(
     "--kubeconfig",
     type=click.Path(readable=False),
@@ -29,6 +47,7 @@ namespace = click.option(
     "-n",
     "--namespace",
     metavar="NAME",
+    shell_complete=names_of("Namespace"),
     help="The namespace of POD, and of objects that name none. Default: the context's, or `default`.",
 )
 policy = click.option(

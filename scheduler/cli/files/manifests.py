@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from scheduler.cli.files.documents import Document, read_documents
+from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.schema import SCHEMAS
-from scheduler.cli.files.shapes import FieldError, Findings, nearest, spell
+from scheduler.cli.files.shapes import FieldError, Findings, nearest, spell, without_nulls
 from scheduler.model.errors import UserError
 
 Object = dict[str, Any]
@@ -42,7 +42,7 @@ def read_manifests(paths: Iterable[str], namespace: str) -> Manifests:
     seen: dict[tuple[str, str, str], Manifest] = {}
     for path in paths:
         for document in read_documents(path):
-            for where, body in _objects(document):
+            for where, body in _unlisted(document.where, document.value, {}):
                 if not _is_read(where, body):
                     found.skipped[body["kind"]] += 1
                     continue
@@ -57,8 +57,11 @@ def read_manifests(paths: Iterable[str], namespace: str) -> Manifests:
     return found
 
 
-def _objects(document: Document) -> Iterator[tuple[str, Object]]:
-    return _unlisted(document.where, document.value, {})
+def tidied(stored: Object) -> Object:
+    """An object straight from an API server needs no check, only the form that checked ones have."""
+    stored.get("metadata", {}).pop("managedFields", None)
+    tidy: Object = without_nulls(stored)
+    return tidy
 
 
 def _unlisted(where: str, value: Any, implied: Object) -> Iterator[tuple[str, Object]]:

@@ -181,11 +181,14 @@ def unread(value: Any, path: Path, findings: Findings) -> Any:
 
 
 def anything(value: Any, path: Path, findings: Findings) -> Any:
-    """Unchecked but for its nulls."""
+    return without_nulls(value)
+
+
+def without_nulls(value: Any) -> Any:
     if type(value) is dict:
-        return {key: anything(item, path, findings) for key, item in value.items() if item is not None}
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
     if type(value) is list:
-        return [anything(item, path, findings) for item in value if item is not None]
+        return [without_nulls(item) for item in value if item is not None]
     return value
 
 

@@ -1,0 +1,39 @@
+"""Workloads and the objects around them, as plain dicts."""
+
+from tests.support import objects
+
+API_VERSIONS = {"ReplicationController": "v1", "Job": "batch/v1", "CronJob": "batch/v1"}
+
+
+def workload(kind, name, pod=None, **spec):
+    """`pod` lends its spec and labels to the template."""
+    pod = pod or objects.pod(name)
+    labels = {"app": name} | pod["metadata"].get("labels", {})
+    spec = {"template": {"metadata": {"labels": labels}, "spec": dict(pod["spec"])}} | spec
+    if kind in ("Job", "CronJob"):
+        spec["template"]["spec"]["restartPolicy"] = "Never"
+    elif kind != "ReplicationController":
+        spec["selector"] = {"matchLabels": {"app": name}}
+    if kind == "CronJob":
+        spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": spec}}
+    return named(API_VERSIONS.get(kind, "apps/v1"), kind, name, spec=spec)
+
+
+def named(api_version, kind, name, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **fields}
+
+
+def limit_range(*items):
+    return named(
+        "v1", "LimitRange", "bounds", spec={"limits": [{"type": "Container"} | each for each in items]}
+    )
+
+
+def runtime_class(name, overhead, **scheduling):
+    fields = {"handler": name, "overhead": {"podFixed": overhead}, "scheduling": scheduling}
+    return named("node.k8s.io/v1", "RuntimeClass", name, **fields)
+
+
+def claim_template(name, **spec):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}} | spec
+    return {"metadata": {"name": name}, "spec": spec}
