@@ -31,6 +31,8 @@ class Demand:
     """The requests above zero, and one pod slot."""
     limits: Amounts
     """The limits that the policy counts: a container without one counts at its request."""
+    capped: tuple[str, ...]
+    """Resources for which the pod, or some container, has a limit."""
     unbounded: tuple[str, ...]
     """Resources for which some container has no limit."""
     scored_placed: Amounts
@@ -51,6 +53,7 @@ def demand_of(spec: PodSpec, status: PodStatus = _NO_STATUS) -> Demand:
     return Demand(
         requests={name: value for name, value in requests.items() if value > 0} | {PODS: 1},
         limits={name: value for name, value in _largest([counted, requests]).items() if value > 0},
+        capped=tuple(name for name, value in pod_limits(spec).items() if value > 0),
         unbounded=unbounded,
         scored_placed={name: placed.get(name, 0) for name in _SCORING_DEFAULTS},
         scored_incoming={name: incoming.get(name, 0) for name in _SCORING_DEFAULTS},

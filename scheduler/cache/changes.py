@@ -1,0 +1,22 @@
+"""The kinds of change that can help a waiting pod. Each rule names the ones it waits for."""
+
+from enum import IntFlag, auto
+
+
+class Change(IntFlag):
+    NOTHING = 0
+    NODE_ADDED = auto()
+    NODE_REMOVED = auto()
+    NODE_LABELS = auto()
+    NODE_TAINTS = auto()
+    NODE_STATUS = auto()
+    """Allocatable, capacity, declared features or CPU hard-capping."""
+    POD_PLACED = auto()
+    POD_LEFT = auto()
+    """Room came free: a pod was deleted, finished or shrank, or a hold on its behalf ended."""
+    POD_RELABELLED = auto()
+    """Or began to terminate."""
+    NAMESPACES = auto()
+    DAEMON_SETS = auto()
+    STORAGE = auto()
+    POLICY = auto()

@@ -1,0 +1,106 @@
+"""Which pods form a gang, and how far along each gang is."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from scheduler.model.record import PodRecord
+from scheduler.model.workloads import PodGroup
+
+GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
+NAME_LABEL = "pod-group.scheduling.sigs.k8s.io/name"
+MINIMUM_LABEL = "pod-group.scheduling.sigs.k8s.io/min-available"
+
+_COUNT = re.compile(r"[0-9]{1,9}")
+
+
+class GangError(ValueError):
+    """A gang whose minimum cannot be told."""
+
+
+def gang_key(pod: PodRecord) -> str | None:
+    name = pod.labels.get(GROUP_LABEL) or pod.labels.get(NAME_LABEL)
+    return f"{pod.namespace}/{name}" if name else None
+
+
+@dataclass(eq=False)
+class Gang:
+    key: str
+    waiting: dict[PodRecord, None] = field(default_factory=dict)
+    """In order of arrival."""
+    placed: set[PodRecord] = field(default_factory=set)
+    succeeded: set[PodRecord] = field(default_factory=set)
+    failed: set[PodRecord] = field(default_factory=set)
+    minimums: Counter[str | None] = field(default_factory=Counter)
+    """What the live members' labels say. None is a member that leaves it to the PodGroup."""
+
+    @property
+    def started(self) -> int:
+        """Members that count towards the minimum already."""
+        return len(self.placed) + len(self.succeeded)
+
+
+class Gangs:
+    def __init__(self) -> None:
+        self.by_key: dict[str, Gang] = {}
+        self.groups: dict[str, PodGroup] = {}
+
+    def of(self, pod: PodRecord) -> Gang | None:
+        key = gang_key(pod) if self.by_key else None
+        return self.by_key.get(key) if key else None
+
+    def count(self, pod: PodRecord, sign: int) -> None:
+        """Called with -1 before a pod changes, and with 1 after."""
+        key = gang_key(pod)
+        if key is None or (pod.terminating and not pod.finished) or pod.gated:
+            return
+        gang = self.by_key.get(key) or self.by_key.setdefault(key, Gang(key))
+        if not pod.finished:
+            stated = None if pod.labels.get(GROUP_LABEL) else pod.labels.get(MINIMUM_LABEL)
+            gang.minimums[stated] += sign
+            if not gang.minimums[stated]:
+                del gang.minimums[stated]
+        if pod.finished or pod.placed:
+            members = (
+                gang.placed if pod.placed else gang.succeeded if pod.phase == "Succeeded" else gang.failed
+            )
+            (members.add if sign > 0 else members.remove)(pod)
+        elif sign > 0:
+            gang.waiting[pod] = None
+        else:
+            del gang.waiting[pod]
+        if not (gang.minimums or gang.succeeded or gang.failed):
+            del self.by_key[key]
+
+    def minimum(self, gang: Gang) -> int:
+        stated = {self._read(gang, each) for each in gang.minimums or [None]}
+        if len(stated) > 1:
+            values = ", ".join(map(str, sorted(stated)))
+            raise GangError(f"the members of gang {gang.key} disagree on its minimum: {values}")
+        return stated.pop()
+
+    def shortfall(self, gang: Gang) -> int | None:
+        """How many more members must be placed; below zero, how many it can spare. None if unknown."""
+        try:
+            return self.minimum(gang) - gang.started
+        except GangError:
+            return None
+
+    def _read(self, gang: Gang, label: str | None) -> int:
+        if label is not None:
+            if not _COUNT.fullmatch(label) or int(label) < 1:
+                raise GangError(
+                    f'the minimum of gang {gang.key} is not a positive whole number: {MINIMUM_LABEL}="{label}"'
+                )
+            return int(label)
+        group = self.groups.get(gang.key)
+        if group is None:
+            raise GangError(
+                f"PodGroup {gang.key} was not found: create it, or use the labels {NAME_LABEL} and {MINIMUM_LABEL}"
+            )
+        minimum = group.spec.min_member
+        if type(minimum) is not int or minimum < 1:
+            raise GangError(
+                f"spec.minMember of PodGroup {gang.key} is not a positive whole number: {minimum!r}"
+            )
+        return minimum

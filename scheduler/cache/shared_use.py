@@ -1,0 +1,51 @@
+"""Use of what belongs to no node: budgets and cluster resources."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from scheduler.model.policy import Budget
+from scheduler.model.record import PodRecord
+from scheduler.model.selectors import Labels
+
+
+class SharedUse:
+    def __init__(self) -> None:
+        self.total: Counter[str] = Counter()
+        self.by_budget: dict[str, Counter[str]] = {}
+        self._by_namespace: dict[str, Counter[str]] = {}
+        self._budgets_of: dict[str, tuple[Budget, ...]] = {}
+
+    def budgets_of(self, namespace: str) -> tuple[Budget, ...]:
+        return self._budgets_of.get(namespace, ())
+
+    def count(self, pod: PodRecord, sign: int) -> None:
+        own = self._by_namespace.get(pod.namespace)
+        if own is None:
+            own = self._by_namespace[pod.namespace] = Counter()
+        for sums in (
+            self.total,
+            own,
+            *[self.by_budget[each.name] for each in self.budgets_of(pod.namespace)],
+        ):
+            for resource, amount in pod.demand.requests.items():
+                sums[resource] += sign * amount
+        if sign < 0 and not own.total():
+            del self._by_namespace[pod.namespace]
+
+    def set_budgets(self, budgets: tuple[Budget, ...], namespaces: Mapping[str, Labels]) -> None:
+        self.by_budget = {each.name: Counter() for each in budgets}
+        self._budgets_of = {}
+        for name, labels in namespaces.items():
+            self.assign(name, labels, budgets)
+
+    def assign(self, namespace: str, labels: Labels | None, budgets: tuple[Budget, ...]) -> None:
+        """Moves a namespace's use to the budgets that select it now. With no labels, it is gone."""
+        own = self._by_namespace.get(namespace, Counter())
+        for budget in self._budgets_of.pop(namespace, ()):
+            self.by_budget[budget.name].subtract(own)
+        if labels is not None:
+            self._budgets_of[namespace] = tuple(
+                each for each in budgets if each.namespace_selector.matches(labels)
+            )
+            for budget in self._budgets_of[namespace]:
+                self.by_budget[budget.name].update(own)

@@ -1,0 +1,128 @@
+"""Namespaces, and the objects that select pods: Services, controllers, DaemonSets and disruption budgets."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from scheduler.cache.memo import Memo
+from scheduler.model.constraints import PodTerm
+from scheduler.model.defaulting import daemon_tolerations, default_requests
+from scheduler.model.meta import Object
+from scheduler.model.quantity import QuantityError
+from scheduler.model.record import PodRecord
+from scheduler.model.selectors import EVERYTHING, Labels, Selector, compile_selector
+from scheduler.model.shape import Shape, shape_of
+from scheduler.model.workloads import (
+    DaemonSet,
+    PodDisruptionBudget,
+    ReplicaSet,
+    ReplicationController,
+    Service,
+    StatefulSet,
+)
+
+_CONTROLLERS = {("v1", "ReplicationController"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
+
+
+class DisruptionBudget(NamedTuple):
+    key: str
+    selector: Selector
+    allowed: int
+    already_disrupted: frozenset[str]
+
+
+class Workloads:
+    def __init__(self) -> None:
+        self.namespaces: dict[str, Labels] = {}
+        self.daemon_sets: dict[str, Shape] = {}
+        """The shape of the pod that each would make."""
+        self._by_namespace: dict[tuple[str, str], dict[str, Any]] = {}
+        self._memo = Memo(2048)
+
+    def labels_of(self, namespace: str) -> Labels:
+        return self.namespaces.get(namespace, {})
+
+    def namespaces_of(self, term: PodTerm) -> frozenset[str] | None:
+        """Those that an incoming pod's term covers; None for all."""
+        selector = term.namespace_selector
+        if selector is None:
+            return term.namespaces
+        # kube-scheduler also tries the selector on no labels at all, so a purely negative one covers everything.
+        if selector.matches({}):
+            return None
+        return term.namespaces | self._memo.get(
+            selector,
+            lambda: frozenset(name for name, labels in self.namespaces.items() if selector.matches(labels)),
+        )
+
+    def disruption_budgets(self, namespace: str) -> Iterable[DisruptionBudget]:
+        return self._by_namespace.get(("PodDisruptionBudget", namespace), {}).values()
+
+    def sibling_selector(self, pod: PodRecord) -> Selector:
+        """What the pod's Services and controller select, for the default spread."""
+        if not pod.labels:
+            return EVERYTHING
+        key = (pod.namespace, pod.owner, *pod.labels.items())
+        return self._memo.get(key, lambda: self._siblings(pod))
+
+    def put_namespace(self, name: str, labels: Labels | None) -> bool:
+        return self._put(self.namespaces, name, labels)
+
+    def put_daemon_set(self, key: str, daemon_set: DaemonSet | None) -> bool:
+        old, new = self.daemon_sets.pop(key, None), _daemon_shape(daemon_set) if daemon_set else None
+        if new:
+            self.daemon_sets[key] = new
+        return (old and old.key) != (new and new.key)
+
+    def put_selecting(self, kind: str, key: str, obj: Object | None) -> bool:
+        namespace, _, name = key.partition("/")
+        objects = self._by_namespace.setdefault((kind, namespace), {})
+        changed = self._put(objects, name, _selection(key, obj))
+        if not objects:
+            del self._by_namespace[kind, namespace]
+        return changed
+
+    def _put(self, objects: dict[str, Any], name: str, value: object) -> bool:
+        if objects.get(name) == value:
+            return False
+        if value is None:
+            del objects[name]
+        else:
+            objects[name] = value
+        self._memo.clear()
+        return True
+
+    def _siblings(self, pod: PodRecord) -> Selector:
+        selector = EVERYTHING
+        for service in self._by_namespace.get(("Service", pod.namespace), {}).values():
+            if service.matches(pod.labels):
+                selector = selector.both(service)
+        if pod.owner and (pod.owner.api_version, pod.owner.kind) in _CONTROLLERS:
+            controllers = self._by_namespace.get((pod.owner.kind, pod.namespace), {})
+            selector = selector.both(controllers.get(pod.owner.name, EVERYTHING))
+        return selector
+
+
+def _selection(key: str, obj: Object | None) -> Selector | DisruptionBudget | None:
+    match obj:
+        case Service() | ReplicationController() if obj.spec.selector:
+            return Selector.equal_to(obj.spec.selector)
+        case ReplicaSet() | StatefulSet() if obj.spec.selector:
+            return compile_selector(obj.spec.selector)
+        case PodDisruptionBudget() if (selector := compile_selector(obj.spec.selector)) != EVERYTHING:
+            return DisruptionBudget(
+                key, selector, obj.status.disruptions_allowed, frozenset(obj.status.disrupted_pods)
+            )
+    return None
+
+
+def _daemon_shape(daemon_set: DaemonSet) -> Shape | None:
+    if daemon_set.metadata.deletion_timestamp:
+        return None
+    try:
+        spec = default_requests(daemon_set.spec.template.spec)
+        spec.tolerations += daemon_tolerations(host_network=spec.host_network)
+        return shape_of(spec, daemon_set.metadata.namespace)
+    except (QuantityError, msgspec.ValidationError):
+        return None

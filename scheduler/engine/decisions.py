@@ -1,0 +1,45 @@
+"""What the engine decides. The controller carries it out, and `plan` prints it."""
+
+from dataclasses import dataclass
+
+from scheduler.model.record import PodRecord
+
+UNSCHEDULABLE = "Unschedulable"
+SHARED_LIMIT_REACHED = "SharedLimitReached"
+WAITING_FOR_GANG = "WaitingForGangMembers"
+INVALID_GANG = "InvalidGang"
+SCHEDULER_ERROR = "SchedulerError"
+
+
+@dataclass(frozen=True, slots=True)
+class Bind:
+    """The pod is already assumed on the node."""
+
+    pod: PodRecord
+    node: str
+    attempts: int = 1
+    waited: float = 0.0
+    """Seconds since it joined the queue."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    pod: PodRecord
+    reason: str
+    """For its `PodScheduled` condition."""
+    message: str
+    nominated_to: str = ""
+    rules: frozenset[str] = frozenset()
+    """The rules that refused it."""
+    policy_only: bool = False
+    """kube-scheduler would place it, so an autoscaler may see no need for a node."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    victim: PodRecord
+    node: str
+    preemptor: PodRecord
+
+
+Decision = Bind | Wait | Evict

@@ -1,0 +1,149 @@
+"""Objects go in and decisions come out."""
+
+import random
+from collections.abc import Callable
+
+from scheduler.cache.cluster import Cluster, Hold
+from scheduler.cache.gangs import Gang
+from scheduler.engine.decisions import Decision, Evict
+from scheduler.engine.gang_placer import GangPlacer
+from scheduler.engine.placer import Placer
+from scheduler.engine.queue import Queue
+from scheduler.model.meta import Object
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.policy import BrokenPolicy, Policy
+from scheduler.model.record import PodRecord, record_of
+
+# A gang member's room outlasts a passing refusal, but not one that keeps coming.
+_REFUSALS_THAT_KEEP_ROOM = 3
+
+
+class Engine:
+    def __init__(
+        self,
+        scheduler_name: str,
+        *,
+        clock: Callable[[], float],
+        rng: random.Random,
+        takes: Callable[[PodRecord], bool] | None = None,
+    ) -> None:
+        """`takes` picks the unbound pods to schedule; by default, those that name this scheduler."""
+        self.scheduler_name = scheduler_name
+        self.cluster = Cluster()
+        self.queue = Queue(clock)
+        self.takes = takes or (lambda pod: pod.scheduler_name == scheduler_name)
+        self._placer = Placer(self.cluster, self.queue, clock, rng)
+        self._gang_placer = GangPlacer(self._placer)
+
+    def set_policy(self, policy: Policy | BrokenPolicy) -> None:
+        self.cluster.set_policy(policy)
+
+    def observe(self, obj: Object) -> None:
+        """An object of any kind in `kinds.KINDS` was added or updated."""
+        if isinstance(obj, Pod):
+            self.observe_pod(record_of(obj))
+        elif isinstance(obj, Node):
+            self.cluster.put_node(obj.metadata.name, obj)
+        else:
+            self._put_object(type(obj).__name__, obj.metadata.key, obj)
+
+    def observe_pod(self, seen: PodRecord) -> PodRecord:
+        cluster = self.cluster
+        old = cluster.pods.get(seen.key)
+        if old and old.uid != seen.uid:
+            self.remove("Pod", seen.key)
+            old = None
+        changed = old is None or not old.counts_like(seen) or old.finished != seen.finished
+        bound_by_another = bool(old and seen.bound_to and not old.placed)
+        former_gang = cluster.gangs.of(old) if old and changed else None
+        pod = cluster.put_pod(seen)
+        if pod.bound_to or pod.terminating or pod.finished or not self.takes(pod):
+            self.queue.remove(pod)
+        elif changed and not pod.placed:
+            if old is None and pod.nominated_to:
+                cluster.hold(pod, Hold(pod.nominated_to))
+            self.queue.add(pod)
+        if changed or bound_by_another:
+            for gang in {former_gang, cluster.gangs.of(pod)}:
+                self._reconsider(gang)
+        return pod
+
+    def remove(self, kind: str, key: str) -> None:
+        if kind == "Pod":
+            if pod := self.cluster.remove_pod(key):
+                self.queue.remove(pod)
+                self._reconsider(self.cluster.gangs.of(pod))
+        elif kind == "Node":
+            self.cluster.put_node(key, None)
+            for waiting in [pod for pod, hold in self.cluster.holds.items() if hold.node == key]:
+                self.cluster.release_hold(waiting)
+                self.queue.add(waiting)
+        else:
+            self._put_object(kind, key, None)
+
+    def decide(self) -> list[Decision] | None:
+        """Decides the next pod, or its whole gang. None when no pod is active."""
+        self.queue.notice(self.cluster.take_changes())
+        pod = self.queue.pop()
+        return None if pod is None else self._decide(pod)
+
+    def decide_pod(self, pod: PodRecord) -> list[Decision]:
+        """Decides a queued pod that is not placed, out of its turn."""
+        self.queue.take(pod)
+        return self._decide(pod)
+
+    def not_bound(self, pod: PodRecord, *, refused: bool) -> None:
+        """An assumed pod's binding certainly did not land. Frees the room, once."""
+        if not pod.assumed:
+            return
+        node = self.cluster.node_of(pod)
+        self.cluster.forget(pod)
+        entry = self.queue.entries.get(pod)
+        if entry is None:
+            return
+        if not refused:
+            self.queue.add(pod, first=self._completes_gang(pod))
+            return
+        self.queue.back_off(pod, first=self._completes_gang(pod))
+        if self._completes_gang(pod) and entry.errors <= _REFUSALS_THAT_KEEP_ROOM:
+            self.cluster.hold(pod, Hold(node))
+
+    def not_evicted(self, eviction: Evict) -> None:
+        eviction.victim.evicting = False
+        if eviction.preemptor in self.queue.entries and not eviction.preemptor.placed:
+            self.cluster.release_hold(eviction.preemptor)
+            self.queue.back_off(eviction.preemptor)
+
+    def take_over(self) -> None:
+        """Starts afresh from what the API server says, since another replica may have been deciding."""
+        for pod in self.cluster.pods.values():
+            pod.evicting = False
+            self.not_bound(pod, refused=False)
+        for pod in self.queue.entries:
+            self.cluster.release_hold(pod)
+            if self.cluster.nodes.slot_of(pod.nominated_to) is not None:
+                self.cluster.hold(pod, Hold(pod.nominated_to))
+        for pod in self.queue.entries:
+            self.queue.add(pod, first=self._completes_gang(pod))
+
+    def _decide(self, pod: PodRecord) -> list[Decision]:
+        gang = self.cluster.gangs.of(pod)
+        return self._gang_placer.decide(gang, pod) if gang else self._placer.decide(pod)
+
+    def _put_object(self, kind: str, key: str, obj: Object | None) -> None:
+        before = self.cluster.gangs.groups.get(key)
+        self.cluster.put_object(kind, key, obj)
+        after = self.cluster.gangs.groups.get(key)
+        if (before and before.spec) != (after and after.spec):
+            self._reconsider(self.cluster.gangs.by_key.get(key))
+
+    def _completes_gang(self, pod: PodRecord) -> bool:
+        gang = self.cluster.gangs.of(pod)
+        return bool(gang and gang.placed and (self.cluster.gangs.shortfall(gang) or 0) > 0)
+
+    def _reconsider(self, gang: Gang | None) -> None:
+        """Deciding one waiting member decides them all."""
+        member = next((each for each in gang.waiting if each in self.queue.entries), None) if gang else None
+        if member:
+            self.queue.add(member, first=self._completes_gang(member))

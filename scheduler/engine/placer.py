@@ -1,0 +1,79 @@
+"""Turns an evaluation into a decision about one pod, and records it in the cache and the queue."""
+
+import random
+from collections.abc import Callable
+
+from scheduler.cache.changes import Change
+from scheduler.cache.cluster import Cluster, Hold
+from scheduler.cache.memo import Memo
+from scheduler.engine import preemption
+from scheduler.engine.decisions import Bind, Decision, Evict, Wait
+from scheduler.engine.evaluation import Evaluation
+from scheduler.engine.queue import BACKSTOP_SECONDS, Queue
+from scheduler.engine.refusal import Refusal, refusal_of
+from scheduler.model.record import PodRecord
+from scheduler.rules import volumes
+
+
+class Placer:
+    def __init__(
+        self, cluster: Cluster, queue: Queue, clock: Callable[[], float], rng: random.Random
+    ) -> None:
+        self.cluster, self.queue, self.clock, self.rng = cluster, queue, clock, rng
+        self._refusals = Memo(256)
+        self._refusals_revision = -1
+
+    def decide(self, pod: PodRecord) -> list[Decision]:
+        cluster = self.cluster
+        # Replicas that cannot fit wake together, and all get the first one's answer.
+        plain = not pod.volumes and pod not in cluster.holds
+        likeness = (pod.shape.key, pod.owner, *pod.labels.items())
+        if plain and self._refusals_revision == cluster.revision and (known := self._refusals.find(likeness)):
+            return [self.park(pod, known)]
+
+        evaluation = Evaluation(cluster, pod)
+        slot = evaluation.best_slot(self.rng)
+        if slot is not None:
+            return [self.bind(pod, slot)]
+        if preemption.awaits_victims(evaluation):
+            return [self.park(pod, refusal_of(evaluation, preemption.STILL_TERMINATING))]
+        outcome = preemption.preempt(evaluation, self.rng)
+        if not isinstance(outcome, str):
+            refusal = refusal_of(evaluation)
+            evictions = self.nominate(pod, outcome.slot, outcome.victims)
+            return [self.park(pod, refusal), *evictions]
+
+        refusal = refusal_of(evaluation, outcome)
+        cluster.release_hold(pod)
+        if plain:
+            if self._refusals_revision != cluster.revision:
+                self._refusals.clear()
+                self._refusals_revision = cluster.revision
+            self._refusals.get(likeness, lambda: refusal)
+        return [self.park(pod, refusal)]
+
+    def bind(self, pod: PodRecord, slot: int) -> Bind:
+        self.cluster.assume(pod, slot)
+        if pod.volumes:
+            volumes.reserve(self.cluster, pod)
+        entry = self.queue.entries[pod]
+        entry.wait = None
+        return Bind(pod, self.cluster.slots.names[slot], entry.attempts, self.clock() - entry.since)
+
+    def park(self, pod: PodRecord, refusal: Refusal, seconds: float = BACKSTOP_SECONDS) -> Wait:
+        hold = self.cluster.holds.get(pod)
+        wait = refusal.wait(pod, hold.node if hold and not hold.reserved_by else "")
+        self.queue.park(wait, refusal.wakes | (Change.POD_LEFT | Change.NODE_REMOVED if hold else 0), seconds)
+        return wait
+
+    def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord]) -> list[Evict]:
+        node = self.cluster.slots.names[slot]
+        for other, hold in list(self.cluster.holds.items() if victims else ()):
+            if hold.node == node and other.priority < pod.priority:
+                self.cluster.release_hold(other)
+                self.queue.add(other)
+        self.cluster.hold(pod, Hold(node))
+        fresh = [victim for victim in victims if not preemption.is_leaving(victim)]
+        for victim in fresh:
+            victim.evicting = True
+        return [Evict(victim, node, pod) for victim in fresh]

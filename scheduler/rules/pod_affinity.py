@@ -1,0 +1,123 @@
+"""Pod affinity and anti-affinity: the incoming pod's terms, and those of the pods already placed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.cache.changes import Change
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.columns import CEILING, Mask, Vector
+from scheduler.cache.peers import PodQuery, Role
+from scheduler.model.constraints import PodTerm
+from scheduler.model.record import PodRecord
+from scheduler.model.selectors import EVERYTHING
+from scheduler.rules.rule import MAX_SCORE, Attempt, Check, Filter, Room, Score, Scores
+
+AFFINITY_REASON = "node(s) didn't match pod affinity rules"
+ANTI_AFFINITY_REASON = "node(s) didn't match pod anti-affinity rules"
+EXISTING_REASON = "node(s) didn't satisfy existing pods anti-affinity rules"
+
+
+def checks(attempt: Attempt) -> Iterator[Check]:
+    cluster, constraints = attempt.cluster, attempt.pod.shape.constraints
+    if not (attempt.for_extender and constraints.unknown):
+        if constraints.affinity:
+            yield from _attracted(attempt, constraints.affinity)
+        for term in constraints.anti_affinity:
+            yield _repelled(cluster, term)
+    yield from _repelled_by_others(attempt)
+
+
+def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...]) -> Iterator[Check]:
+    cluster = attempt.cluster
+    query = _query(cluster, *terms)
+    counts = cluster.peers[query]
+    keys = list(dict.fromkeys(term.topology_key for term in terms))
+    labelled = [cluster.nodes.label(key).numbers > 0 for key in keys]
+    # A pod that matches its own terms may start the group, on a node where all its peers (perhaps none) are.
+    peers = counts * np.logical_or.reduce(labelled)
+    may_start = (peers == peers.sum()) & query.matches(attempt.pod)
+
+    def near(key: str, has_key: Mask) -> Check:
+        spare = np.where(may_start, CEILING, cluster.nodes.label(key).shared(counts)) * has_key
+        # A pod that is only expected there does not count as company.
+        room = Room(spare, 1, lambda other, _: -(other.placed and query.matches(other)))
+        return Check(
+            spare < 1, AFFINITY_REASON, lambda _: f"has no pod that it must be near in its {key}", room
+        )
+
+    yield from map(near, keys, labelled)
+
+
+def _repelled(cluster: Cluster, term: PodTerm) -> Check:
+    query, label = _query(cluster, term), cluster.nodes.label(term.topology_key)
+    near = label.shared(cluster.peers[query])
+
+    def share(other: PodRecord, slot: int) -> int:
+        return query.matches(other) and label.value(slot) is not None
+
+    def detail(slot: int) -> str:
+        return f"has {near[slot]} pod(s) that it must avoid in its {term.topology_key}"
+
+    return Check.of_room(Room(-near, 0, share), ANTI_AFFINITY_REASON, detail)
+
+
+def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
+    cluster, pod = attempt.cluster, attempt.pod
+    namespace_labels = cluster.workloads.labels_of(pod.namespace)
+    by_key = cluster.terms.matching(Role.REPELS, pod, namespace_labels)
+    if not by_key and not any(other.shape.constraints.anti_affinity for other in cluster.holds):
+        return
+
+    def share(other: PodRecord, slot: int) -> int:
+        return sum(
+            term.matches(pod.namespace, namespace_labels, pod.labels)
+            and term.topology_key in cluster.nodes.records[slot].labels
+            for term in other.shape.constraints.anti_affinity
+        )
+
+    room = Room(-_over_domains(cluster, by_key), 0, share)
+    yield Check.of_room(
+        room, EXISTING_REASON, lambda _: "is near a pod whose anti-affinity excludes this one"
+    )
+
+
+def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
+    cluster, pod = attempt.cluster, attempt.pod
+    by_key = cluster.terms.matching(Role.SCORES, pod, cluster.workloads.labels_of(pod.namespace))
+    for term, weight in pod.shape.constraints.preferred_pods:
+        by_key[term.topology_key] = cluster.peers[_query(cluster, term)] * weight + by_key.get(
+            term.topology_key, 0
+        )
+    if not by_key:
+        return None
+    pull = _over_domains(cluster, by_key)
+    among_feasible = pull[feasible]
+    least, most = among_feasible.min(), among_feasible.max()
+    result: Scores = np.floor(MAX_SCORE * ((pull - least) / (most - least))) if most > least else 0
+    return result
+
+
+def _query(cluster: Cluster, *terms: PodTerm) -> PodQuery:
+    """The pods that match every one of the terms."""
+    selector, namespaces = EVERYTHING, None
+    for term in terms:
+        selector = selector.both(term.selector)
+        covered = cluster.workloads.namespaces_of(term)
+        if covered is not None:
+            namespaces = covered if namespaces is None else namespaces & covered
+    return PodQuery(selector, namespaces)
+
+
+def _over_domains(cluster: Cluster, by_key: dict[str, Vector]) -> Vector:
+    total = np.zeros(cluster.slots.size, np.int64)
+    for key, counts in by_key.items():
+        total += cluster.nodes.label(key).shared(counts)
+    return total
+
+
+_POD_CHANGES = Change.POD_PLACED | Change.POD_LEFT | Change.POD_RELABELLED
+FILTER = Filter(
+    "InterPodAffinity", checks, _POD_CHANGES | Change.NODE_LABELS | Change.NODE_REMOVED | Change.NAMESPACES
+)
+SCORE = Score("InterPodAffinity", scores, 2)

@@ -1,0 +1,60 @@
+"""Every rule, in the order that decides which one a refused node is counted under."""
+
+from scheduler.rules import (
+    admissible,
+    allocation,
+    balance,
+    cordon,
+    cpu_hardcap,
+    daemon_room,
+    fit,
+    fragmentation,
+    host_ports,
+    image_locality,
+    limit_ratio,
+    limit_risk,
+    node_affinity,
+    node_features,
+    pod_affinity,
+    pod_density,
+    reserved,
+    shared_limits,
+    spread,
+    taints,
+    volumes,
+)
+from scheduler.rules.rule import Filter, Score
+
+FILTERS: tuple[Filter, ...] = (
+    admissible.FILTER,
+    node_affinity.NAME_FILTER,
+    cordon.FILTER,
+    taints.FILTER,
+    node_affinity.FILTER,
+    host_ports.FILTER,
+    fit.FILTER,
+    *volumes.FILTERS,
+    spread.FILTER,
+    pod_affinity.FILTER,
+    node_features.FILTER,
+    # The policy comes last, so that a node counted under it is one that kube-scheduler would have taken.
+    cpu_hardcap.FILTER,
+    pod_density.FILTER,
+    reserved.FILTER,
+    daemon_room.FILTER,
+    limit_ratio.FILTER,
+    shared_limits.CLUSTER_RESOURCES,
+    shared_limits.BUDGETS,
+)
+
+SCORES: tuple[Score, ...] = (
+    taints.SCORE,
+    node_affinity.SCORE,
+    allocation.SCORE,
+    spread.SCORE,
+    pod_affinity.SCORE,
+    balance.SCORE,
+    image_locality.SCORE,
+    limit_risk.SCORE,
+    fragmentation.SCORE,
+)

@@ -1,0 +1,88 @@
+"""What a rule is. A filter yields checks and a score returns a vector, each over all nodes at once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.changes import Change
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.columns import CEILING, Mask, Reals, Vector
+from scheduler.model.record import PodRecord
+
+MAX_SCORE = 100
+
+Share = Callable[[PodRecord, int], int]
+Scores = Reals | Vector | int
+"""Whole numbers, though often held as floats. A plain integer is the score of every node."""
+
+
+class Attempt(NamedTuple):
+    cluster: Cluster
+    pod: PodRecord
+    for_extender: bool = False
+    """What Loadline cannot judge then passes, since kube-scheduler has judged it."""
+
+
+@dataclass(slots=True)
+class Room:
+    """A node passes while `spare >= need`. Preemption and holds work on this alone, whatever the rule."""
+
+    spare: Vector
+    need: int
+    share: Share
+    """What another pod takes from `spare` by being on that slot. Negative if it helps."""
+    ceiling: Vector | None = None
+    """The most that `spare` could be, with every pod gone."""
+
+
+@dataclass(slots=True)
+class Check:
+    refused: Mask
+    reason: str
+    """The same for every node, so that it can be counted: kube-scheduler's words, where it has the rule."""
+    detail: Callable[[int], str] | None = None
+    """The figures for one slot."""
+    room: Room | None = None
+    resolvable: bool = False
+    """Whether evicting pods could help."""
+    whole_pod: str = ""
+    """If it refuses the pod before any node is tried, the `PodScheduled` reason to give."""
+
+    @classmethod
+    def of_room(cls, room: Room, reason: str, detail: Callable[[int], str] | None = None) -> "Check":
+        return cls(room.spare < min(room.need, CEILING + 1), reason, detail, room, resolvable=True)
+
+    @classmethod
+    def of_pod(cls, attempt: Attempt, reason: str, condition: str = "Unschedulable") -> "Check":
+        return cls(np.ones(attempt.cluster.slots.size, np.bool_), reason, whole_pod=condition)
+
+
+class Scope(Enum):
+    KUBERNETES = auto()
+    POLICY = auto()
+    SHARED = auto()
+    """A policy rule about the whole cluster, which a new node would not satisfy."""
+
+
+class Filter(NamedTuple):
+    name: str
+    checks: Callable[[Attempt], Iterable[Check]]
+    wakes: Change
+    scope: Scope = Scope.KUBERNETES
+    reports_all: bool = False
+    """Whether a node that fails several of its checks is counted under each, or under the first."""
+
+
+class Score(NamedTuple):
+    name: str
+    scores: Callable[[Attempt, Mask], Scores | None]
+    """0 to 100 on the feasible nodes, and any finite number elsewhere. None when the rule does not apply."""
+    weight: Callable[[Attempt], int] | int
+
+
+def scaled_to_best(counts: Vector, feasible: Mask) -> Scores:
+    best = int(counts.max(where=feasible, initial=0))
+    return counts * MAX_SCORE // best if best else 0

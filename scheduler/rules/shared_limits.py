@@ -1,0 +1,76 @@
+"""`clusterResources` and `budgets`: counters that belong to no node."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from scheduler.cache.changes import Change
+from scheduler.cache.columns import CEILING
+from scheduler.model.policy import Budget
+from scheduler.model.record import PodRecord
+from scheduler.rules.figures import shortage
+from scheduler.rules.rule import Attempt, Check, Filter, Room, Scope
+
+
+def cluster_resource_checks(attempt: Attempt) -> Iterator[Check]:
+    cluster = attempt.cluster
+    for resource, limit in cluster.policy.cluster_resources.items():
+        if resource in attempt.pod.demand.requests:
+            reason = f"node(s) would exceed the cluster's supply of {resource}"
+            yield from _within(
+                attempt, resource, limit, cluster.shared.total[resource], reason, lambda _: True
+            )
+
+
+def budget_checks(attempt: Attempt) -> Iterator[Check]:
+    cluster, namespace = attempt.cluster, attempt.pod.namespace
+    if cluster.policy.budgets and namespace not in cluster.workloads.namespaces:
+        yield Check.of_pod(
+            attempt, f'namespace "{namespace}" has not been seen yet, so its budgets are unknown'
+        )
+    for budget in cluster.shared.budgets_of(namespace):
+        yield from _within_budget(attempt, budget)
+
+
+def _within_budget(attempt: Attempt, budget: Budget) -> Iterator[Check]:
+    shared = attempt.cluster.shared
+
+    def covers(other: PodRecord) -> bool:
+        return budget in shared.budgets_of(other.namespace)
+
+    for resource, limit in budget.requests.items():
+        if resource in attempt.pod.demand.requests:
+            reason = f"node(s) would exceed the {resource} of budget {budget.name}"
+            yield from _within(
+                attempt, resource, limit, shared.by_budget[budget.name][resource], reason, covers
+            )
+
+
+def _within(
+    attempt: Attempt, resource: str, limit: int, used: int, reason: str, covers: Callable[[PodRecord], bool]
+) -> Iterator[Check]:
+    cluster, pod = attempt.cluster, attempt.pod
+    need = pod.demand.requests[resource]
+
+    def amount(other: PodRecord) -> int:
+        return other.demand.requests.get(resource, 0) if covers(other) else 0
+
+    # A hold on any node keeps its part of the counter, so holds are taken off here and not node by node.
+    held = sum(
+        amount(other) for other in cluster.holds if other is not pod and other.priority >= pod.priority
+    )
+    free = limit - used - held
+    if need > free:
+        slack = np.full(cluster.slots.size, max(free - need, -CEILING), np.int64)
+        room = Room(slack, 0, lambda other, _: amount(other) if other.placed else 0)
+        check = Check.of_room(room, reason, lambda _: shortage(resource, need, free))
+        check.resolvable = need <= limit
+        yield check
+
+
+CLUSTER_RESOURCES = Filter(
+    "ClusterResources", cluster_resource_checks, Change.POD_LEFT, Scope.SHARED, reports_all=True
+)
+BUDGETS = Filter(
+    "Budgets", budget_checks, Change.POD_LEFT | Change.NAMESPACES, Scope.SHARED, reports_all=True
+)

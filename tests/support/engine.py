@@ -1,0 +1,85 @@
+"""The engine with no cluster behind it, fed with plain dicts, on a clock that the test moves."""
+
+import itertools
+import random
+
+import msgspec
+
+from scheduler.engine.decisions import Bind, Evict
+from scheduler.engine.engine import Engine
+from scheduler.engine.evaluation import Evaluation
+from scheduler.engine.kinds import KINDS
+from scheduler.model.defaulting import default_requests
+from scheduler.model.policy_document import parse_policy
+from tests.support.objects import namespace
+
+
+class World:
+    def __init__(self, *objects, seed=0):
+        self.now = 0.0
+        self.engine = Engine("loadline", clock=lambda: self.now, rng=random.Random(seed))
+        self.cluster = self.engine.cluster
+        self.waits = {}
+        self.evicted = []
+        self._uids = itertools.count()
+        self.add(namespace("default"), *objects)
+
+    def add(self, *objects):
+        """Adds or updates. A pod keeps its UID until it is removed."""
+        for obj in objects:
+            if obj["kind"] == "SchedulingPolicy":
+                self.engine.set_policy(parse_policy(obj))
+                continue
+            struct = msgspec.convert(obj, KINDS[obj["kind"]])
+            if obj["kind"] == "Pod":
+                known = self.cluster.pods.get(struct.metadata.key)
+                struct.metadata.uid = struct.metadata.uid or (
+                    known.uid if known else f"uid-{next(self._uids)}"
+                )
+                struct.spec = default_requests(struct.spec)
+            self.engine.observe(struct)
+        return self
+
+    def remove(self, name, kind="Pod"):
+        self.engine.remove(kind, _key(name) if kind == "Pod" else name)
+        return self
+
+    def pod(self, name):
+        return self.cluster.pods[_key(name)]
+
+    def run(self, seconds=2.0):
+        """Lets time pass and decides every active pod. Returns the new placements, in order."""
+        self.now += seconds
+        placed = {}
+        while (decisions := self.engine.decide()) is not None:
+            for decision in decisions:
+                if isinstance(decision, Bind):
+                    placed[decision.pod.name] = decision.node
+                    self.waits.pop(decision.pod.name, None)
+                elif isinstance(decision, Evict):
+                    self.evicted.append(decision.victim.name)
+                else:
+                    self.waits[decision.pod.name] = decision
+            self.now += 0.01
+        return placed
+
+    def evaluate(self, pod, **options):
+        self.add(pod)
+        return Evaluation(
+            self.cluster, self.pod(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"), **options
+        )
+
+    def feasible(self, pod, **options):
+        feasible = self.evaluate(pod, **options).feasible
+        return {node.name for slot, node in self.cluster.nodes.records.items() if feasible[slot]}
+
+    def scores(self, pod, rule):
+        """One rule's weighted score on each feasible node."""
+        evaluation = self.evaluate(pod)
+        scores = evaluation.scores()[rule] + 0 * evaluation.feasible
+        nodes = self.cluster.nodes.records.items()
+        return {node.name: int(scores[slot]) for slot, node in nodes if evaluation.feasible[slot]}
+
+
+def _key(name):
+    return name if "/" in name else f"default/{name}"
