@@ -19,6 +19,14 @@ from scheduler.model.record import PodRecord, record_of
 _REFUSALS_THAT_KEEP_ROOM = 3
 
 
+class DecisionError(Exception):
+    """A fault of Loadline's own. The pod backs off, and the engine can go on."""
+
+    def __init__(self, pod: PodRecord) -> None:
+        super().__init__(f"Loadline failed while deciding {pod.key}")
+        self.pod = pod
+
+
 class Engine:
     def __init__(
         self,
@@ -86,7 +94,15 @@ class Engine:
         """Decides the next pod, or its whole gang. None when no pod is active."""
         self.queue.notice(self.cluster.take_changes())
         pod = self.queue.pop()
-        return None if pod is None else self._decide(pod)
+        if pod is None:
+            return None
+        try:
+            return self._decide(pod)
+        except Exception as error:
+            # One odd pod must not stop the others.
+            self.not_bound(pod, refused=False)
+            self.queue.back_off(pod)
+            raise DecisionError(pod) from error
 
     def decide_pod(self, pod: PodRecord) -> list[Decision]:
         """Decides a queued pod that is not placed, out of its turn."""

@@ -8,7 +8,6 @@ unschedulable  active again on a change that could help it, or after five minute
 
 import heapq
 import itertools
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -109,9 +108,6 @@ class Queue:
         """How long nothing will become active by itself."""
         due = self._timers[0][0] if self._timers else self._clock() + BACKSTOP_SECONDS
         return max(0.0, (min(due, self._rest_until) if self._changes else due) - self._clock())
-
-    def counts(self) -> Counter[State]:
-        return Counter(entry.state for entry in self.entries.values())
 
     def _wake_due(self) -> None:
         now = self._clock()

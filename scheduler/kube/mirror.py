@@ -36,7 +36,7 @@ class Store(Protocol[T_contra]):
 class Mirror(Generic[T]):
     def __init__(self, resource: Resource, kind: type[T], store: Store[T]) -> None:
         self._store = store
-        self._decoder = msgspec.json.Decoder(kind)
+        self._decoder = msgspec.json.Decoder(kind, dec_hook=lambda custom, value: custom(value))
         self._unreadable = api_metrics.UNREADABLE.labels(resource.plural)
         # Versions that the store was offered and does not report: unreadable, or of no interest to it.
         self._passed_over: dict[str, str] = {}

@@ -1,0 +1,196 @@
+"""Sends bindings. An assumed pod's room is freed only when its binding certainly did not land."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from scheduler.controller import events
+from scheduler.controller.reporter import Reporter, is_transient
+from scheduler.controller.volumes import VolumeBinder, VolumeError
+from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Wait
+from scheduler.engine.engine import Engine
+from scheduler.kube.client import ApiClient, Lane, NoReply, NotSent
+from scheduler.kube.decoding import decode
+from scheduler.kube.resources import PODS
+from scheduler.model.pod import Pod
+from scheduler.model.record import PodRecord
+from scheduler.telemetry import metrics
+
+log = logging.getLogger(__name__)
+
+Guard = Callable[[], bool]
+
+_CONCURRENCY = 32
+_BUSY_FROM = 8
+_MAX_RETRY_SECONDS = 5.0
+# The API server abandons a request after a minute, so by then one with no reply can no longer land.
+_SETTLE_SECONDS = 70.0
+_FAILURES_BEFORE_REPORTING = 4
+_POD = msgspec.json.Decoder(Pod)
+
+
+class _Refused(Exception):
+    """The binding did not land and never will."""
+
+
+class _Withdrawn(Exception):
+    """This replica stopped leading. If the outcome is unknown, the next term's fresh list settles it."""
+
+
+class Binder:
+    def __init__(
+        self, api: ApiClient, engine: Engine, reporter: Reporter, on_progress: Callable[[], None]
+    ) -> None:
+        self.volumes = VolumeBinder(api, engine.cluster)
+        self.queued = 0
+        """Bindings being sent or next in line. One that waits for a volume or a retry holds up no other."""
+        self._api, self._engine, self._reporter, self._on_progress = api, engine, reporter, on_progress
+        self._slots = asyncio.Semaphore(_CONCURRENCY)
+        self._tasks: set[asyncio.Task[str]] = set()
+        self._awaiting_volumes: dict[PodRecord, asyncio.Task[None]] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return self.queued >= 3 * _CONCURRENCY
+
+    def start(self, bind: Bind, guard: Guard, *, own: bool = True) -> asyncio.Task[str]:
+        """The task gives "" or the refusal. Without `own`, kube-scheduler sees to volumes, events and status."""
+        self._count(1)
+        task = asyncio.create_task(self._bind(bind, guard, own))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def pods_changed(self) -> None:
+        for pod, task in self._awaiting_volumes.items():
+            if not self._is_wanted(pod):
+                task.cancel()
+
+    def give_up_volumes(self) -> None:
+        for task in self._awaiting_volumes.values():
+            task.cancel()
+
+    async def drained(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def _count(self, change: int) -> None:
+        self.queued += change
+        self._reporter.give_way(self.queued >= _BUSY_FROM)
+        # Deciding in batches keeps the columns in the processor's cache.
+        if change < 0 and self.queued <= 3 * _CONCURRENCY // 2:
+            self._on_progress()
+
+    def _is_wanted(self, pod: PodRecord) -> bool:
+        return pod.assumed and not pod.terminating
+
+    async def _bind(self, bind: Bind, guard: Guard, own: bool) -> str:
+        pod, started = bind.pod, time.monotonic()
+        try:
+            if own and pod.volumes:
+                await self._provide_volumes(pod, guard)
+            landed = await self._send_until_known(bind, guard, own)
+        except _Withdrawn:
+            return "this replica of Loadline is no longer the leader"
+        except (_Refused, VolumeError) as refusal:
+            message = f"Binding rejected: {refusal}"
+            if guard():
+                self._engine.not_bound(pod, refused=True)
+                if own:
+                    metrics.attempts(self._engine.scheduler_name, "error").inc()
+                    self._reporter.report(Wait(pod, SCHEDULER_ERROR, message))
+            log.info("%s was not bound to %s: %s", pod.key, bind.node, refusal)
+            return message
+        finally:
+            self._count(-1)
+            if not pod.placed:
+                self._on_progress()
+        if not landed:
+            return f"pod {pod.key} is gone, or is bound to another node"
+        if own:
+            self._reporter.record(events.scheduled(pod, bind.node))
+            metrics.count_binding(self._engine.scheduler_name, bind, time.monotonic() - started)
+        log.debug("Bound %s to %s", pod.key, bind.node)
+        return ""
+
+    async def _provide_volumes(self, pod: PodRecord, guard: Guard) -> None:
+        task = self._awaiting_volumes[pod] = asyncio.create_task(self.volumes.provide(pod, guard))
+        self._count(-1)
+        try:
+            await asyncio.wait([task])
+        finally:
+            del self._awaiting_volumes[pod]
+            self._count(1)
+        if task.cancelled():
+            raise _Refused("the pod stopped waiting for its volumes")
+        task.result()
+
+    async def _send_until_known(self, bind: Bind, guard: Guard, own: bool) -> bool:
+        pod, nodes = bind.pod, self._engine.cluster.nodes
+        path = PODS.path(pod.namespace, pod.name, "binding")
+        body = msgspec.json.encode(
+            {
+                "apiVersion": "v1",
+                "kind": "Binding",
+                "metadata": {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid},
+                "target": {"kind": "Node", "name": bind.node},
+            }
+        )
+        # When a request last left with no sure answer.
+        in_doubt_since: float | None = None
+        failures = 0
+        while pod.assumed:
+            if not guard():
+                raise _Withdrawn
+            if in_doubt_since is None and nodes.slot_of(bind.node) is None:
+                raise _Refused(f'node "{bind.node}" was deleted')
+            try:
+                async with self._slots:
+                    reply = await self._api.send("POST", path, body, guard=guard)
+            except NoReply as error:
+                problem = str(error)
+                in_doubt_since = in_doubt_since if isinstance(error, NotSent) else time.monotonic()
+            else:
+                if reply.ok:
+                    return True
+                problem = reply.message
+                if reply.status >= 500 or reply.status == 408:
+                    in_doubt_since = time.monotonic()
+                elif not is_transient(reply.status):
+                    if in_doubt_since is None and reply.status != 409:
+                        raise _Refused(problem)
+                    if (node := await self._bound_to(pod)) is not None:
+                        if node:
+                            return node == bind.node
+                        if in_doubt_since is None or time.monotonic() - in_doubt_since > _SETTLE_SECONDS:
+                            raise _Refused(problem)
+            failures += 1
+            metrics.BINDING_RETRIES.inc()
+            if own and failures == _FAILURES_BEFORE_REPORTING:
+                self._reporter.report(
+                    Wait(pod, SCHEDULER_ERROR, f"Binding to {bind.node} is being retried: {problem}")
+                )
+            await self._pause(failures)
+        return pod.bound_to == bind.node
+
+    async def _bound_to(self, pod: PodRecord) -> str | None:
+        """Its node, or "" if it has none. None if that is unknown or the pod is gone, which the watch settles."""
+        try:
+            reply = await self._api.send("GET", PODS.path(pod.namespace, pod.name), lane=Lane.READ)
+            current = decode(_POD, reply.body) if reply.ok else None
+        except (NoReply, ValueError):
+            return None
+        return current.spec.node_name if current and current.metadata.uid == pod.uid else None
+
+    async def _pause(self, failures: int) -> None:
+        self._count(-1)
+        try:
+            await asyncio.sleep(
+                min(0.05 * 2 ** min(failures, 10), _MAX_RETRY_SECONDS) * random.uniform(0.5, 1)
+            )
+        finally:
+            self._count(1)

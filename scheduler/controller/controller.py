@@ -1,0 +1,230 @@
+"""The run loop: watch, decide while leading, and act on each decision."""
+
+import asyncio
+import gc
+import logging
+import random
+import socket
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from prometheus_client import REGISTRY
+
+from scheduler.cache import storage
+from scheduler.controller.binder import Binder
+from scheduler.controller.evictor import Evictor
+from scheduler.controller.feed import Feed
+from scheduler.controller.operator import run_operator
+from scheduler.controller.permissions import check_write_permissions
+from scheduler.controller.reporter import Reporter
+from scheduler.controller.status_source import EngineStatus
+from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Decision, Evict, Wait
+from scheduler.engine.engine import DecisionError, Engine
+from scheduler.kube.client import ApiClient
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.lease import Elector, Timings
+from scheduler.model.errors import UserError
+from scheduler.model.policy import Policy
+from scheduler.model.record import PodRecord
+from scheduler.telemetry import metrics
+from scheduler.telemetry.cluster_metrics import ClusterCollector
+
+log = logging.getLogger(__name__)
+
+# The longest that deciding keeps the loop from watches, probes and the Lease.
+_SLICE_SECONDS = 0.02
+# Both within a pod's default grace period of 30 s.
+_BINDING_DRAIN_SECONDS = 10.0
+_EVENT_DRAIN_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Election:
+    namespace: str | None
+    name: str
+    timings: Timings
+    address: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    scheduler_name: str
+    policy: Policy | None
+    qps: float
+    watch_timeout: float
+    audit_period: float
+    election: Election | None
+
+
+class Controller:
+    def __init__(self, credentials: Credentials, settings: Settings) -> None:
+        self.api = api = ApiClient(credentials, settings.qps)
+        self.engine = engine = Engine(settings.scheduler_name, clock=time.monotonic, rng=random.Random())
+        if settings.policy:
+            engine.set_policy(settings.policy)
+        self._settings = settings
+        self._news = asyncio.Event()
+        self._leadership_changed = asyncio.Event()
+        self._synced = self._stopping = False
+        self._guard: Callable[[], bool] = lambda: False
+        """Whether what is decided now may still be sent. Each term has its own, which never comes back."""
+        self._reporter = Reporter(api, engine, lambda: self._guard())
+        self._binder = Binder(api, engine, self._reporter, self._news.set)
+        self._evictor = Evictor(api, engine, self._reporter, self._news.set)
+        self._feed = Feed(
+            api,
+            engine,
+            follow_policy=settings.policy is None,
+            watch_timeout=settings.watch_timeout,
+            audit_period=settings.audit_period,
+            on_change=self._changed,
+        )
+        self._elector = self._elector_for(settings.election) if settings.election else None
+
+    @property
+    def ready(self) -> bool:
+        """A short gap, or a relist that is getting on, is no reason to drop a replica."""
+        feed = self._feed
+        recovering = time.monotonic() - feed.last_progress < self._settings.watch_timeout
+        return self._synced and not self._stopping and (feed.live or recovering)
+
+    @property
+    def deciding(self) -> bool:
+        return self._feed.live and not self._stopping and self._guard()
+
+    @property
+    def leader_address(self) -> str | None:
+        return self._elector.leader_address if self._elector and not self._elector.is_leader() else None
+
+    async def bind_assumed(self, pod: PodRecord) -> str:
+        """For the extender. Gives "" or the refusal, and goes on if the caller is cancelled."""
+        self._news.set()
+        bind = Bind(pod, self.engine.cluster.node_of(pod))
+        return await asyncio.shield(self._binder.start(bind, self._guard, own=False))
+
+    async def run(self, stop: asyncio.Event) -> None:
+        # Decoding makes many objects and few cycles, and a full collection would walk every pod.
+        gc.set_threshold(50_000, 20, 100)
+        metrics.start_at_zero(self.engine.scheduler_name)
+        REGISTRY.register(
+            ClusterCollector(self.engine, lambda: self._reporter.backlog, lambda: self._guard())
+        )
+        try:
+            async with self.api, asyncio.TaskGroup() as tasks:
+                running = [
+                    tasks.create_task(each) for each in (self._feed.run(), self._reporter.run(), self._work())
+                ]
+                await stop.wait()
+                await self._finish()
+                for task in running:
+                    task.cancel()
+        except BaseExceptionGroup as errors:
+            error: BaseException | None = errors.subgroup(UserError)
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            raise error or errors from None
+
+    def _elector_for(self, election: Election) -> Elector:
+        return Elector(
+            self.api,
+            election.namespace or self.api.credentials.namespace,
+            election.name,
+            f"{socket.gethostname()}_{uuid.uuid4()}",
+            election.timings,
+            election.address,
+            on_change=lambda _: self._leadership_changed.set(),
+        )
+
+    def _changed(self, kind: str) -> None:
+        self._news.set()
+        if kind == "Pod":
+            self._binder.pods_changed()
+        elif kind == "Node" or kind in storage.KINDS:
+            self._binder.volumes.notice()
+
+    async def _work(self) -> None:
+        await self._feed.synced()
+        await check_write_permissions(self.api)
+        gc.freeze()
+        self._synced = True
+        cluster = self.engine.cluster
+        log.info("Following %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
+        if self._elector is None:
+            return await self._lead(lambda: True)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._elector.run())
+            while True:
+                self._leadership_changed.clear()
+                term = tasks.create_task(self._serve_term(self._elector))
+                await self._leadership_changed.wait()
+                term.cancel()
+                self._binder.give_up_volumes()
+
+    async def _serve_term(self, elector: Elector) -> None:
+        term = elector.term
+        if elector.is_leader():
+            await self._feed.catch_up()
+            await self._lead(lambda: elector.is_leader() and elector.term == term)
+
+    async def _lead(self, guard: Callable[[], bool]) -> None:
+        self.engine.take_over()
+        self._guard = guard
+        status = EngineStatus(self.engine, follows_policy=self._settings.policy is None)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(run_operator(self.api.credentials, self.engine.scheduler_name, status))
+            loop = asyncio.get_running_loop()
+            while True:
+                self._news.clear()
+                if self._decide_for_a_while():
+                    await asyncio.sleep(0)
+                    continue
+                can_decide = self.deciding and not self._binder.is_full
+                # The loop's timers count whole milliseconds, and may fire just short.
+                delay = self.engine.queue.seconds_to_next() + 0.002 if can_decide else 1.0
+                timer = loop.call_later(delay, self._news.set)
+                await self._news.wait()
+                timer.cancel()
+
+    def _decide_for_a_while(self) -> bool:
+        """True if it stopped only because its time was up."""
+        start = now = time.monotonic()
+        while self.deciding and not self._binder.is_full:
+            if now - start > _SLICE_SECONDS:
+                return True
+            decisions: list[Decision] | None
+            try:
+                decisions = self.engine.decide()
+            except DecisionError as error:
+                log.exception("%s", error)
+                decisions = [Wait(error.pod, SCHEDULER_ERROR, f"{error}: {error.__cause__!r}")]
+            if decisions is None:
+                break
+            before, now = now, time.monotonic()
+            metrics.count_decisions(self.engine.scheduler_name, decisions, now - before)
+            for decision in decisions:
+                self._act(decision)
+        return False
+
+    def _act(self, decision: Decision) -> None:
+        match decision:
+            case Bind():
+                self._reporter.withdraw(decision.pod)
+                self._binder.start(decision, self._guard)
+            case Wait():
+                self._reporter.report(decision)
+            case Evict():
+                self._evictor.start(decision, self._guard)
+
+    async def _finish(self) -> None:
+        self._stopping = True
+        self._binder.give_up_volumes()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._binder.drained(), _BINDING_DRAIN_SECONDS)
+        if self._elector and self._synced:
+            await self._elector.release()
+        self._reporter.give_way(False)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._reporter.drained(), _EVENT_DRAIN_SECONDS)

@@ -1,0 +1,66 @@
+"""Events, as kube-scheduler writes them."""
+
+import socket
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from scheduler.model.record import PodRecord
+
+_MAX_NOTE_BYTES = 1024
+_HOSTNAME = socket.gethostname()
+
+
+class Event(NamedTuple):
+    pod: PodRecord
+    type: str
+    reason: str
+    action: str
+    note: str
+    nanoseconds: int
+    related: PodRecord | None = None
+
+    def encode(self, reporter: str) -> bytes:
+        """Always the same name, so that a repeat after a lost reply is a conflict and not a second event."""
+        when = datetime.fromtimestamp(self.nanoseconds / 1e9, UTC)
+        return msgspec.json.encode(
+            {
+                "apiVersion": "events.k8s.io/v1",
+                "kind": "Event",
+                "metadata": {"name": f"{self.pod.name[:230].rstrip('.-')}.{self.nanoseconds:x}"},
+                "eventTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+                "reportingController": reporter,
+                "reportingInstance": f"{reporter}-{_HOSTNAME}"[:128],
+                "type": self.type,
+                "reason": self.reason,
+                "action": self.action,
+                "note": self.note.encode()[:_MAX_NOTE_BYTES].decode(errors="ignore"),
+                "regarding": _reference(self.pod),
+                "related": _reference(self.related) if self.related else None,
+            }
+        )
+
+
+def scheduled(pod: PodRecord, node: str) -> Event:
+    return Event(
+        pod, "Normal", "Scheduled", "Binding", f"Successfully assigned {pod.key} to {node}", time.time_ns()
+    )
+
+
+def failed_scheduling(pod: PodRecord, message: str) -> Event:
+    return Event(pod, "Warning", "FailedScheduling", "Scheduling", message, time.time_ns())
+
+
+def preempted(victim: PodRecord, preemptor: PodRecord, node: str) -> Event:
+    note = f"Preempted by pod {preemptor.uid} on node {node}"
+    return Event(victim, "Normal", "Preempted", "Preempting", note, time.time_ns(), preemptor)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _reference(pod: PodRecord) -> dict[str, str]:
+    return {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}

@@ -1,0 +1,189 @@
+"""Follows the cluster, and passes every change to the engine."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from scheduler.engine.engine import Engine
+from scheduler.engine.kinds import KINDS
+from scheduler.kube.client import ApiClient
+from scheduler.kube.decoding import decode, key_of, stub_of
+from scheduler.kube.reflector import Reflector
+from scheduler.kube.resources import BY_KIND, SCHEDULING_POLICIES
+from scheduler.model.meta import Meta, Wire
+from scheduler.model.policy import BrokenPolicy, Policy
+from scheduler.model.policy_document import policy_in_force
+from scheduler.model.record import unreadable_record
+
+log = logging.getLogger(__name__)
+
+POLICY_KIND = SCHEDULING_POLICIES.kind
+_CUSTOM_KINDS = (POLICY_KIND, "PodGroup")
+
+
+class _Placement(Wire):
+    node_name: str = ""
+    scheduler_name: str = ""
+
+
+class _BarePod(Wire):
+    metadata: Meta
+    spec: _Placement
+
+
+class _Store:
+    def __init__(self, kind: str, engine: Engine, on_change: Callable[[str], None]) -> None:
+        self._kind, self._engine, self._on_change = kind, engine, on_change
+        self._versions: dict[str, str] = {}
+        self.last_asked = 0.0
+        """A relist asks for each version, and may bring no change at all."""
+
+    def upsert(self, obj: Any) -> None:
+        self._engine.observe(obj)
+        self._versions[obj.metadata.key] = obj.metadata.resource_version
+        self._on_change(self._kind)
+
+    def remove(self, key: str) -> None:
+        self._engine.remove(self._kind, key)
+        self._versions.pop(key, None)
+        self._on_change(self._kind)
+
+    def version(self, key: str) -> str | None:
+        self.last_asked = time.monotonic()
+        return self._version(key)
+
+    def _version(self, key: str) -> str | None:
+        return self._versions.get(key)
+
+    def keys(self) -> Iterable[str]:
+        return self._versions
+
+    def unreadable(self, raw: bytes, error: str) -> None:
+        key = key_of(stub_of(msgspec.Raw(raw)))
+        log.warning("Leaving out %s %s, which cannot be read: %s", self._kind, key, error)
+        self.remove(key)
+
+
+class _PodStore(_Store):
+    """Answers from the cache itself, so that an audit checks what decisions are made on."""
+
+    def upsert(self, obj: Any) -> None:
+        self._engine.observe(obj)
+        self._on_change(self._kind)
+
+    def _version(self, key: str) -> str | None:
+        pod = self._engine.cluster.pods.get(key)
+        return pod.version if pod else None
+
+    def keys(self) -> Iterable[str]:
+        return self._engine.cluster.pods
+
+    def unreadable(self, raw: bytes, error: str) -> None:
+        pod = decode(msgspec.json.Decoder(_BarePod), raw)
+        log.warning("Cannot read pod %s: %s", pod.metadata.key, error)
+        self._engine.observe_pod(
+            unreadable_record(pod.metadata, pod.spec.node_name, pod.spec.scheduler_name, error)
+        )
+        self._on_change(self._kind)
+
+
+class _NodeStore(_Store):
+    def _version(self, key: str) -> str | None:
+        nodes = self._engine.cluster.nodes
+        slot = nodes.slot_of(key)
+        return None if slot is None else nodes.records[slot].version
+
+
+class _Document(dict[str, Any]):
+    """A whole custom resource, since a struct would drop a misspelt key."""
+
+    @property
+    def metadata(self) -> Meta:
+        return msgspec.convert(self["metadata"], Meta)
+
+
+class _PolicyStore(_Store):
+    def upsert(self, obj: Any) -> None:
+        self._versions[obj.metadata.key] = obj.metadata.resource_version
+        self._enforce(policy_in_force(obj))
+
+    def remove(self, key: str) -> None:
+        self._versions.pop(key, None)
+        self._enforce(Policy())
+
+    def unreadable(self, raw: bytes, error: str) -> None:
+        self._enforce(BrokenPolicy(error))
+
+    def _enforce(self, policy: Policy | BrokenPolicy) -> None:
+        self._engine.set_policy(policy)
+        self._on_change(self._kind)
+
+
+class Feed:
+    """`on_change` is called with the kind after each object, and when a watch fails or recovers."""
+
+    def __init__(
+        self,
+        api: ApiClient,
+        engine: Engine,
+        *,
+        follow_policy: bool,
+        watch_timeout: float = 30.0,
+        audit_period: float = 1800.0,
+        on_change: Callable[[str], None] = lambda kind: None,
+    ) -> None:
+        self.live = False
+        """Whether the engine knows all that the API server does."""
+        self._behind_since = time.monotonic()
+        self._on_change = on_change
+        stores = {"Pod": _PodStore, "Node": _NodeStore, POLICY_KIND: _PolicyStore}
+        kinds: dict[str, Any] = KINDS | ({POLICY_KIND: _Document} if follow_policy else {})
+        own_policy = f"metadata.name={engine.scheduler_name}"
+        self._stores = [stores.get(kind, _Store)(kind, engine, on_change) for kind in kinds]
+        self._reflectors: list[Reflector[Any]] = [
+            Reflector(
+                api,
+                BY_KIND[kind],
+                struct,
+                store,
+                field_selector=own_policy if kind == POLICY_KIND else None,
+                optional=kind in _CUSTOM_KINDS,
+                watch_timeout=watch_timeout,
+                audit_period=audit_period,
+                on_state=self._state_changed,
+            )
+            for (kind, struct), store in zip(kinds.items(), self._stores, strict=True)
+        ]
+
+    @property
+    def last_progress(self) -> float:
+        """While it is not live: since when the watch that is furthest behind has brought nothing."""
+        stalled = [
+            store.last_asked
+            for store, each in zip(self._stores, self._reflectors, strict=True)
+            if not each.live
+        ]
+        return max(self._behind_since, min(stalled, default=0.0))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for reflector in self._reflectors:
+                tasks.create_task(reflector.run())
+
+    async def synced(self) -> None:
+        """Raises `UserError` if something cannot be listed or watched at all."""
+        for reflector in self._reflectors:
+            await reflector.synced()
+
+    async def catch_up(self) -> None:
+        await asyncio.gather(*(reflector.catch_up() for reflector in self._reflectors))
+
+    def _state_changed(self, _: bool) -> None:
+        if self.live:
+            self._behind_since = time.monotonic()
+        self.live = all(reflector.live for reflector in self._reflectors)
+        self._on_change("")
