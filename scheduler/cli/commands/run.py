@@ -1,0 +1,58 @@
+"""`loadline run`."""
+
+from typing import Any
+
+import click
+
+from scheduler.cli import options
+from scheduler.cli.flag_types import Duration, HostAndPort
+
+
+def _duration(flag: str, default: str, help: str) -> Any:
+    return click.option(flag, type=Duration(), default=default, show_default=True, help=help)
+
+
+@click.command("run")
+@options.cluster
+@options.deciding
+@click.option(
+    "--listen",
+    type=HostAndPort(),
+    default="127.0.0.1:8888",
+    show_default=True,
+    help="Where to serve probes, metrics and the extender.",
+)
+@click.option("--leader-elect", is_flag=True, help="Schedule only while holding a Lease.")
+@click.option(
+    "--leader-elect-namespace", metavar="NAME", help="The Lease's namespace. Default: the context's."
+)
+@click.option(
+    "--leader-elect-resource-name", metavar="NAME", help="The Lease's name. Default: the scheduler's."
+)
+@_duration("--leader-elect-lease-duration", "15s", "How long a standby waits for a renewal.")
+@_duration("--leader-elect-renew-deadline", "10s", "How long a leader goes on without a renewal.")
+@_duration("--leader-elect-retry-period", "2s", "The time between calls to the Lease.")
+@click.option(
+    "--advertise-address",
+    type=HostAndPort(),
+    help="Where standbys reach this replica when it leads. Default: --listen.",
+)
+@click.option(
+    "--kube-api-qps",
+    type=click.FloatRange(min=0),
+    default=0,
+    metavar="N",
+    help="The most API calls a second, the Lease's aside. Default: no limit.",
+)
+@_duration("--watch-timeout", "30s", "How long a watch may stay silent before it is made anew.")
+@_duration("--audit-period", "30m", "How often the cache is checked against a fresh list.")
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
+)
+def command(**flags: Any) -> None:
+    """Schedule the pods that name this scheduler, and serve kube-scheduler as an extender."""
+    # Imported late, so that `loadline --help` is quick.
+    from scheduler.cli.running import RunFlags, run
+
+    run(RunFlags(**flags))

@@ -1,0 +1,46 @@
+"""The scheduler's one listener, with its probes and metrics."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from scheduler.controller.controller import Controller
+from scheduler.model.errors import UserError
+
+
+def health_routes(controller: Controller) -> list[web.RouteDef]:
+    async def healthz(_: web.Request) -> web.Response:
+        # A restart would not bring the API server back, so answering is all that is asked.
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        if controller.ready:
+            return web.Response(text="ok\n")
+        return web.Response(status=503, text="not following the cluster\n")
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    return [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)]
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+@asynccontextmanager
+async def listening(app: web.Application, host: str, port: int) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            raise UserError(f"cannot listen on {join_address(host, port)} (--listen): {cause}") from error
+        yield
+    finally:
+        await runner.cleanup()
