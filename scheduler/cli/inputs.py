@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from scheduler.cli import output
 from scheduler.cli.files.admission import Admission, Rejected, UnknownClass
@@ -17,8 +15,6 @@ if TYPE_CHECKING:
 
 ADMISSION_KINDS = ("LimitRange", "PriorityClass", "RuntimeClass")
 _MAX_WARNINGS = 10
-
-_Struct = TypeVar("_Struct")
 
 
 class Inputs:
@@ -33,12 +29,7 @@ class Inputs:
         context: str | None,
         namespace: str | None,
     ) -> None:
-        self.cluster: LiveCluster | None = None
-        if from_cluster:
-            # Imported here because the client libraries take longer to load than most files to plan.
-            from scheduler.cli import live
-
-            self.cluster = live.LiveCluster(kubeconfig, context)
+        self.cluster = _connect(kubeconfig, context) if from_cluster else None
         self.namespace = namespace or (self.cluster.namespace if self.cluster else "default")
         with output.progress("Reading files"):
             found = read_manifests(files, self.namespace)
@@ -96,11 +87,11 @@ class Inputs:
         return (self.namespace if prefix in ("", "po", "pod", "pods") else prefix), name
 
 
-def decoded(body: Any, struct: type[_Struct], source: object) -> _Struct:
-    try:
-        return msgspec.convert(body, struct)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise UserError(f"{source}: {error}") from error
+def _connect(kubeconfig: str | None, context: str | None) -> "LiveCluster":
+    # Imported here because the client libraries take longer to load than most files to plan.
+    from scheduler.cli.live import LiveCluster
+
+    return LiveCluster(kubeconfig, context)
 
 
 def _report(found: Manifests) -> None:

@@ -14,12 +14,19 @@ from scheduler.kube.decoding import Stub, decode, key_of, stub_of
 from scheduler.kube.listing import Collection, list_all
 from scheduler.kube.resources import BY_KIND
 from scheduler.model.errors import UserError
+from scheduler.model.meta import Meta
+from scheduler.model.record import PodRecord, unreadable_record
 
 _INDISPENSABLE = ("Node", "Pod")
 _PATIENCE = 30.0
 _PATIENCE_AT_A_PROMPT = 3.0
 
 _Decoded = TypeVar("_Decoded")
+
+
+class _PodOutline(msgspec.Struct):
+    metadata: Meta
+    spec: Object = {}
 
 
 class _Names(msgspec.Struct):
@@ -32,8 +39,8 @@ class LiveCluster:
         self.namespace = self._credentials.namespace
         # The kinds that this user was not allowed to read.
         self.forbidden: set[str] = set()
-        # Pods that `list_all` could not decode, and why. They still take up room.
-        self.unreadable_pods: list[tuple[bytes, str]] = []
+        # Stand-ins for the pods that `list_all` could not decode, which still take up room.
+        self.unreadable_pods: list[PodRecord] = []
 
     def get(self, kind: str, namespace: str, name: str) -> Object | None:
         body = asyncio.run(self._get(kind, BY_KIND[kind].path(namespace, name), Object, _PATIENCE))
@@ -89,7 +96,10 @@ class LiveCluster:
         def unreadable(raw: bytes, error: str) -> None:
             output.warn(f"cannot read {kind} {key_of(stub_of(msgspec.Raw(raw)))}: {error}")
             if kind == "Pod":
-                self.unreadable_pods.append((raw, error))
+                pod = decode(msgspec.json.Decoder(_PodOutline), raw)
+                self.unreadable_pods.append(
+                    unreadable_record(pod.metadata, pod.spec.get("nodeName", ""), "", error)
+                )
 
         optional = kind not in _INDISPENSABLE
         try:

@@ -4,8 +4,9 @@ import click
 
 from scheduler.cli import options, output
 from scheduler.cli.files.admission import Admission
+from scheduler.cli.files.manifests import decoded
 from scheduler.cli.files.workloads import Workload
-from scheduler.cli.inputs import Inputs, decoded
+from scheduler.cli.inputs import Inputs
 from scheduler.cli.inspection import text
 from scheduler.cli.inspection.report import report
 from scheduler.model.cgroups import DEFAULT_PERIOD, Driver, KubeletSettings
@@ -97,7 +98,7 @@ def command(
 def _admitted(inputs: Inputs) -> list[Workload]:
     if not (workloads := inputs.workloads()):
         raise UserError("the files hold no pod, and no workload that makes pods")
-    admission = Admission(inputs.plain("LimitRange", "RuntimeClass") | {"PriorityClass": []})
+    admission = Admission(inputs.plain("LimitRange", "RuntimeClass"))
     for workload in workloads:
         # Priority changes nothing that is shown here, so its class need not be at hand.
         workload.spec = workload.spec | {"priorityClassName": ""}

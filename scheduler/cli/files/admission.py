@@ -43,15 +43,15 @@ class Admission:
     def __init__(self, objects: Mapping[str, Iterable[Object]]) -> None:
         """`objects` has the LimitRanges, PriorityClasses and RuntimeClasses, by kind."""
         self._limits: dict[str, list[tuple[str, Object]]] = defaultdict(list)
-        for limit_range in objects["LimitRange"]:
+        for limit_range in objects.get("LimitRange", ()):
             metadata = limit_range["metadata"]
             for item in limit_range["spec"].get("limits") or ():
                 self._limits[metadata["namespace"]].append((metadata["name"], item))
-        self._runtimes = {each["metadata"]["name"]: each for each in objects["RuntimeClass"]}
+        self._runtimes = {each["metadata"]["name"]: each for each in objects.get("RuntimeClass", ())}
         self._priorities: dict[str, Object] = {
             name: {"value": value} for name, value in _BUILT_IN_PRIORITIES.items()
         }
-        self._priorities |= {each["metadata"]["name"]: each for each in objects["PriorityClass"]}
+        self._priorities |= {each["metadata"]["name"]: each for each in objects.get("PriorityClass", ())}
         defaults = [name for name, each in self._priorities.items() if each.get("globalDefault")]
         self._default_priority = min(
             defaults, key=lambda name: self._priorities[name].get("value", 0), default=""

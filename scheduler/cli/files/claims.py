@@ -27,20 +27,18 @@ class NewClaims:
             if each["metadata"].get("annotations", {}).get(_DEFAULT_CLASS) == "true"
         ]
         self._default = max(defaults)[1] if defaults else None
-        # The volumes that were bound or made, to be loaded with the claims.
-        self.volumes: list[Object] = []
-        # How many were made. Where a provisioner would put them cannot be known.
+        # How many volumes were made up. Where a provisioner would put them cannot be known.
         self.assumed = 0
 
-    def settle(self, claim: Object) -> Object:
-        """The claim, bound unless it waits for its pod or nothing can serve it."""
+    def settle(self, claim: Object) -> list[Object]:
+        """The claim and the volume bound to it, or the claim alone if it waits for its pod or in vain."""
         spec = {"volumeMode": "Filesystem"} | claim["spec"]
         if self._default:
             spec.setdefault("storageClassName", self._default)
         claim = claim | {"spec": spec}
         storage_class = self._classes.get(spec.get("storageClassName"), {})
         if storage_class.get("volumeBindingMode") == "WaitForFirstConsumer" and not spec.get("volumeName"):
-            return claim
+            return [claim]
         fitting = [each for each in self._free.values() if _serves(each, claim)]
         if fitting:
             volume = self._free.pop(
@@ -54,7 +52,7 @@ class NewClaims:
             )
             volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {}}
         else:
-            return claim
+            return [claim]
         return self._bind(claim, volume)
 
     def _would_appear(self, spec: Object, storage_class: Object) -> bool:
@@ -62,13 +60,14 @@ class NewClaims:
             return bool(storage_class.get("provisioner") != _NO_PROVISIONER)
         return not self._whole_cluster
 
-    def _bind(self, claim: Object, volume: Object) -> Object:
+    def _bind(self, claim: Object, volume: Object) -> list[Object]:
         metadata, bound = claim["metadata"], {"status": {"phase": "Bound"}}
         reference = {"namespace": metadata["namespace"], "name": metadata["name"]}
-        self.volumes.append(volume | {"spec": volume["spec"] | {"claimRef": reference}} | bound)
+        volume = volume | {"kind": "PersistentVolume", "spec": volume["spec"] | {"claimRef": reference}}
         annotations = metadata.get("annotations", {}) | {_BIND_COMPLETED: "yes"}
         spec = claim["spec"] | {"volumeName": volume["metadata"]["name"]}
-        return claim | {"metadata": metadata | {"annotations": annotations}, "spec": spec} | bound
+        claim = claim | {"metadata": metadata | {"annotations": annotations}, "spec": spec}
+        return [claim | bound, volume | bound]
 
 
 def _size(amounts: Object | None) -> int:

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.schema import SCHEMAS
@@ -11,6 +13,7 @@ from scheduler.cli.files.shapes import FieldError, Findings, nearest, spell, wit
 from scheduler.model.errors import UserError
 
 Object = dict[str, Any]
+_Struct = TypeVar("_Struct")
 
 _GROUPS = {kind: schema.api_version.rpartition("/")[0] for kind, schema in SCHEMAS.items()}
 _LISTS = frozenset(f"{kind}List" for kind in ["", *SCHEMAS])
@@ -55,6 +58,13 @@ def read_manifests(paths: Iterable[str], namespace: str) -> Manifests:
                 else:
                     found.warnings.append(f"{manifest}: repeats the one at {first.where}, and counts once")
     return found
+
+
+def decoded(body: Any, struct: type[_Struct], source: object) -> _Struct:
+    try:
+        return msgspec.convert(body, struct)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UserError(f"{source}: {error}") from error
 
 
 def tidied(stored: Object) -> Object:

@@ -46,7 +46,8 @@ METADATA = record(
     ownerReferences=list_of(
         record(apiVersion=text, kind=text, name=text, uid=text, controller=flag, also="blockOwnerDeletion")
     ),
-    also="clusterName deletionGracePeriodSeconds finalizers generation managedFields resourceVersion selfLink",
+    also="""clusterName deletionGracePeriodSeconds finalizers generation managedFields resourceVersion
+        selfLink""",
 )
 
 

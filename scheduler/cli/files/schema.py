@@ -77,7 +77,8 @@ _NODE_STATUS = record(
     allocatable=_NODE_AMOUNTS,
     capacity=_NODE_AMOUNTS,
     **passed_on("conditions declaredFeatures images"),
-    also="addresses config daemonEndpoints features nodeInfo phase runtimeHandlers volumesAttached volumesInUse",
+    also="""addresses config daemonEndpoints features nodeInfo phase runtimeHandlers volumesAttached
+        volumesInUse""",
     growing=True,
 )
 

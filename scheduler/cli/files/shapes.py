@@ -28,12 +28,11 @@ class Findings:
 Shape = Callable[[Any, Path, Findings], Any]
 
 # Found in the wrong place, one of these was indented wrongly, and ignoring it would change the answer.
-_SCHEDULING_FIELDS = frozenset(
-    """affinity allocatable containers cpu hostNetwork initContainers limits memory nodeAffinity nodeName
-    nodeSelector overhead parallelism podAffinity podAntiAffinity priorityClassName replicas requests
-    resources runtimeClassName schedulerName schedulingGates taints tolerations topologySpreadConstraints
-    unschedulable""".split()
-)
+_SCHEDULING_NAMES = """affinity allocatable containers cpu hostNetwork initContainers limits memory
+    nodeAffinity nodeName nodeSelector overhead parallelism podAffinity podAntiAffinity priorityClassName
+    replicas requests resources runtimeClassName schedulerName schedulingGates taints tolerations
+    topologySpreadConstraints unschedulable"""
+_SCHEDULING_FIELDS = frozenset(_SCHEDULING_NAMES.split())
 _MISPLACED = "does not belong here. Check its indentation"
 _field_names: set[str] = set()
 

@@ -117,32 +117,32 @@ class Workload:
         at_once = self._settings.get("parallelism", 1)
         return max(0, int(min(at_once, self._settings.get("completions", at_once + done) - done)))
 
-    def pods(self, count: int) -> Iterator[Object]:
+    @property
+    def has_fixed_names(self) -> bool:
+        """The others' pods get random names, for which ours stand in."""
+        return self.manifest.kind in ("Pod", "StatefulSet")
+
+    def names(self, count: int) -> list[str]:
         if self.manifest.kind == "Pod":
-            yield self._pod(self.manifest.name, self.spec)
-            return
+            return [self.manifest.name]
         first = self._settings.get("ordinals", {}).get("start", 0)
-        for index in range(first, first + count):
-            name = f"{self.manifest.name}-{index}"
+        return [f"{self.manifest.name}-{index}" for index in range(first, first + count)]
+
+    def pods(self, count: int) -> Iterator[Object]:
+        for name in self.names(count):
+            pod, index = self.pod(name), name.rpartition("-")[2]
             if self.manifest.kind == "StatefulSet":
-                labels = {
-                    "statefulset.kubernetes.io/pod-name": name,
-                    "apps.kubernetes.io/pod-index": str(index),
-                }
-                yield self._pod(name, self._with_claims(name), labels)
+                own = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": index}
+                pod["metadata"]["labels"] = self._metadata["labels"] | own
+                pod["spec"] = self._with_claims(name)
             elif self._settings.get("completionMode") == "Indexed":
-                yield self._pod(name, self.spec, {_JOB_PREFIX + "job-completion-index": str(index)})
-            else:
-                yield self._pod(name, self.spec)
+                own = {_JOB_PREFIX + "job-completion-index": index}
+                pod["metadata"]["labels"] = self._metadata["labels"] | own
+            yield pod
 
-    def daemon_pod(self, node: str) -> Object:
-        return self._pod(f"{self.manifest.name}-{node}", pinned(self.spec, node))
-
-    def _pod(self, name: str, spec: Object, labels: dict[str, str] | None = None) -> Object:
-        metadata = self._metadata | {"name": name}
-        if labels:
-            metadata["labels"] = metadata["labels"] | labels
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    def pod(self, name: str) -> Object:
+        status = self.manifest.body.get("status", {}) if self.manifest.kind == "Pod" else {}
+        return {"metadata": self._metadata | {"name": name}, "spec": self.spec, "status": status}
 
     def _claim_templates(self) -> dict[str, Object]:
         templates = {}
@@ -191,12 +191,3 @@ def _ends_job(condition: object) -> bool:
         case {"type": "Complete" | "Failed", "status": "True"}:
             return True
     return False
-
-
-def pinned(spec: Object, node: str) -> Object:
-    """Held to one node by affinity, as a DaemonSet's pods are, so that the scheduler judges the fit."""
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-    affinity = spec.get("affinity", {})
-    affinity = affinity | {"nodeAffinity": affinity.get("nodeAffinity", {}) | required}
-    return {key: value for key, value in spec.items() if key != "nodeName"} | {"affinity": affinity}

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.cli.files.manifests import Manifest, Object
-from scheduler.cli.inputs import decoded
+from scheduler.cli.files.manifests import Manifest, Object, decoded
 from scheduler.model import quantity
 from scheduler.model.cgroups import KubeletSettings, cgroup_name, pod_cgroup
 from scheduler.model.demand import demand_of, pod_limits, pod_requests

@@ -32,9 +32,10 @@ def show(pod: Object) -> None:
 def _resources(pod: Object) -> None:
     output.line()
     output.line("Resources:")
+    parts: list[Object] = [*pod["parts"], pod | {"role": "total", "name": ""}]
     rows = [
         [f"{part['role']} {part['name']}", output.amounts(part["requests"]), output.amounts(part["limits"])]
-        for part in [*pod["parts"], pod | {"role": "total", "name": ""}]
+        for part in parts
     ]
     output.table(["FROM", "REQUESTS", "LIMITS"], rows, indent=_INDENT)
     roles = {part["role"] for part in pod["parts"]}
