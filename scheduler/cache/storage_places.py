@@ -1,0 +1,50 @@
+"""Counts for storage objects, which name their nodes by name or label, and may come before or outlive them."""
+
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from scheduler.cache.columns import Mask, Vector
+from scheduler.cache.nodes import Nodes
+
+K = TypeVar("K", bound=Hashable)
+
+Where = Mask | Vector | int | slice
+"""Anything that indexes a column."""
+
+
+def bump(counts: dict[K, int], key: K, amount: int) -> int:
+    """Returns the new count, and keeps no zero."""
+    total = counts[key] = counts.get(key, 0) + amount
+    if not total:
+        del counts[key]
+    return total
+
+
+class PlaceCounts(Generic[K]):
+    """A count for each place, and on demand the sum for each node over the places that it is in."""
+
+    def __init__(self) -> None:
+        self.by_place: dict[K, int] = {}
+        self._sums: Vector = np.zeros(0, np.int64)
+        self._not_summed: dict[K, int] = {}
+        self._nodes_token: object = None
+
+    def add(self, place: K, amount: int) -> None:
+        bump(self.by_place, place, amount)
+        if self._nodes_token is not None:
+            bump(self._not_summed, place, amount)
+            if len(self._not_summed) > len(self.by_place):
+                self._nodes_token = None
+
+    def vector(self, nodes: Nodes, locate: Callable[[Nodes, K], Where]) -> Vector:
+        """Shared, and not to be written to. It costs what changed since the last call, unless a node did."""
+        token = nodes.memo.get("unchanged", object)
+        if token is not self._nodes_token:
+            self._nodes_token, self._not_summed = token, self.by_place
+            self._sums = np.zeros(nodes.slots.size, np.int64)
+        for place, amount in self._not_summed.items():
+            self._sums[locate(nodes, place)] += amount
+        self._not_summed = {}
+        return self._sums
