@@ -1,0 +1,65 @@
+"""Follows the cluster and serves the page, until a signal."""
+
+import asyncio
+import signal
+
+import uvloop
+
+from scheduler.cli import output
+from scheduler.cli.flag_types import Address
+from scheduler.kube.client import ApiClient
+from scheduler.kube.credentials import Credentials, load_credentials
+from scheduler.model.errors import UserError
+from scheduler.model.policy import Policy
+from scheduler.server.listener import join_address, listening
+from scheduler.server.page.routes import is_loopback, page_app
+from scheduler.server.page.source import Source
+from scheduler.telemetry import logs
+
+
+def serve(
+    *,
+    listen: Address,
+    policy: Policy | None,
+    scheduler_name: str,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    if not is_loopback(listen.host):
+        raise UserError(
+            f"--listen: {listen.host} is not a loopback address. The page asks for no password, so it is "
+            "served to this machine only. From another, use an SSH tunnel"
+        )
+    if not listen.port:
+        raise UserError("--listen: name a port above 0")
+    credentials = load_credentials(kubeconfig, context)
+    logs.configure("text", "warning")
+    uvloop.run(_until_stopped(credentials, listen, scheduler_name, policy))
+
+
+async def _until_stopped(
+    credentials: Credentials, listen: Address, scheduler_name: str, policy: Policy | None
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with ApiClient(credentials) as api:
+        source = Source(api, credentials.server, scheduler_name, policy)
+        tasks = [
+            asyncio.create_task(each) for each in (source.feed.run(), _show(source, listen), stop.wait())
+        ]
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for task in ended:
+            task.result()
+
+
+async def _show(source: Source, listen: Address) -> None:
+    with output.progress("Reading the cluster"):
+        await source.feed.synced()
+    async with listening(page_app(source), *listen):
+        output.line(f"Serving http://{join_address(*listen)}/")
+        output.note("Press Ctrl-C to stop")
+        await asyncio.Event().wait()
