@@ -1,4 +1,4 @@
-"""Counts for storage objects, which name their nodes by name or label, and may come before or outlive them."""
+"""Counts for storage objects, which pick nodes by name or label and may come before or outlive them."""
 
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar

@@ -1,20 +1,21 @@
 """The volume filters, in kube-scheduler's order, and the reservation that follows a decision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-from scheduler.cache.changes import Change
-from scheduler.cache.cluster import Cluster
-from scheduler.model.record import PodRecord
+from scheduler.rules import volume_binding, volume_limits, volume_restrictions, volume_zone
 from scheduler.rules.rule import Attempt, Check, Filter
 
-
-def checks(attempt: Attempt) -> Iterator[Check]:
-    if attempt.pod.volumes and not attempt.for_extender:
-        yield Check.of_pod(attempt, "Loadline cannot evaluate volumes yet", "UnsupportedConstraint")
+reserve = volume_binding.reserve
 
 
-def reserve(cluster: Cluster, pod: PodRecord) -> None:
-    """Sets aside volumes for a pod just put on `pod.slot`, until `Storage.release`."""
+def _for_own_pods_with_volumes(rule: Filter) -> Filter:
+    def checks(attempt: Attempt) -> Iterable[Check]:
+        return rule.checks(attempt) if attempt.pod.volumes and not attempt.for_extender else ()
+
+    return rule._replace(checks=checks)
 
 
-FILTERS = (Filter("VolumeBinding", checks, Change.STORAGE),)
+FILTERS = tuple(
+    _for_own_pods_with_volumes(module.FILTER)
+    for module in (volume_restrictions, volume_limits, volume_binding, volume_zone)
+)
