@@ -100,9 +100,8 @@ def _show_memory_risk(nodes: list[NodeView], unbounded_pods: int) -> None:
     worst_first = sorted(loads, key=lambda name: -loads[name].limits / max(loads[name].allocatable, 1))
     for name in worst_first[:_LONGEST_LIST]:
         limits, allocatable = loads[name].limits, loads[name].allocatable
-        output.line(
-            f"  {name}: limits {_share(MEMORY, limits, allocatable)}, allocatable {figure(MEMORY, allocatable)}"
-        )
+        share = _share(MEMORY, limits, allocatable)
+        output.line(f"  {name}: limits {share}, allocatable {figure(MEMORY, allocatable)}")
     _show_remainder(len(nodes), "--at-risk")
     if unbounded_pods:
         output.line(

@@ -39,7 +39,7 @@ def refused_pods(cluster: Cluster, on_judged: Callable[[int], None] = lambda pod
 def _refused_where_they_run(
     cluster: Cluster, pods: list[PodRecord], on_judged: Callable[[int], None]
 ) -> list[RefusedPod]:
-    """Empties the nodes and puts each pod back on its own. One that is refused takes no room from the rest."""
+    """Empties the nodes and puts each pod back on its own. One that is refused takes no room."""
     slots = {pod: pod.slot for pod in sorted(pods, key=_turn)}
     refused = []
     # Room that is held for waiting pods today was not held when these arrived.
