@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from scheduler.cli import output
 from scheduler.cli.files.admission import Admission, Rejected, UnknownClass
+from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.manifests import Manifest, Manifests, Object, read_manifests, tidied
 from scheduler.cli.files.workloads import WORKLOAD_KINDS, Workload
 from scheduler.model.errors import UserError
@@ -24,15 +25,21 @@ class Inputs:
         self,
         files: Sequence[str] = (),
         *,
-        from_cluster: bool,
+        from_cluster: bool | None,
         kubeconfig: str | None,
         context: str | None,
         namespace: str | None,
     ) -> None:
+        """With `from_cluster` None, the cluster is used if the files hold no Node."""
         self.cluster = _connect(kubeconfig, context) if from_cluster else None
         self.namespace = namespace or (self.cluster.namespace if self.cluster else "default")
         with output.progress("Reading files"):
-            found = read_manifests(files, self.namespace)
+            documents = [document for path in files for document in read_documents(path)]
+            found = read_manifests(documents, self.namespace)
+            if from_cluster is None and not any(each.kind == "Node" for each in found.objects):
+                self.cluster = _connect(kubeconfig, context)
+                self.namespace = namespace or self.cluster.namespace
+                found = read_manifests(documents, self.namespace)
         _report(found)
         self.manifests = found.objects
         self._by_kind: dict[str, list[Manifest]] = defaultdict(list)

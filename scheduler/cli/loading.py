@@ -24,6 +24,8 @@ from scheduler.model.workloads import Namespace
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _CLAIM, _VOLUME = "PersistentVolumeClaim", "PersistentVolume"
+# A new one means nothing to the scheduler until a controller has bound it, or given it a status.
+_SETTLED_LATER = (_CLAIM, "PodDisruptionBudget")
 _SCALED_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
@@ -65,7 +67,7 @@ def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) ->
             objects[body["kind"], obj.metadata.key] = obj
 
     for manifest in inputs.manifests:
-        if manifest.kind not in WORKLOAD_KINDS and (manifest.kind != _CLAIM or manifest.stored):
+        if manifest.kind not in WORKLOAD_KINDS and (manifest.stored or manifest.kind not in _SETTLED_LATER):
             put(manifest.body, manifest)
     nodes = _completed_nodes([obj for obj in objects.values() if isinstance(obj, Node)])
 

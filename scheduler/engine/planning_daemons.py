@@ -30,7 +30,9 @@ class Daemons:
 
     @property
     def workload(self) -> str:
-        return f"DaemonSet/{self.template.metadata.name}"
+        metadata = self.template.metadata
+        is_static = metadata.controller is not None and metadata.controller.kind == "Node"
+        return f"{'Pod' if is_static else 'DaemonSet'}/{metadata.name}"
 
     def pods(self, cluster: Cluster, taken: Collection[str]) -> Iterator[PodRecord]:
         """Their keys are neither in the cluster nor among those `taken`."""
@@ -48,7 +50,7 @@ class Daemons:
         if spec.node_name:
             belongs &= named(nodes, (spec.node_name,))
         for node in [nodes.records[slot].name for slot in belongs.nonzero()[0].tolist()]:
-            own = replace(metadata, name=f"{metadata.name}-{node}", uid=f"{metadata.uid}:{node}")
+            own = replace(metadata, name=f"{metadata.name}-{node}", uid=f"{metadata.key}:{node}")
             while own.key in cluster.pods or own.key in taken:
                 own.name += "-daemon"
             yield record_of(Pod(own, replace(spec, node_name="", affinity=pinned(spec.affinity, node))))

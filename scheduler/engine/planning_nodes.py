@@ -59,21 +59,26 @@ def without_nodes(snapshot: Snapshot, drained: Collection[str], lost: Collection
         for pod in snapshot.existing
         if pod.bound_to in gone and _would_move(pod)
     ]
-    rest = [
-        dataclasses.replace(each, never_on=gone) if isinstance(each, Daemons) else each
-        for each in snapshot.wanted
-    ]
     return dataclasses.replace(
         snapshot,
         nodes=[closed(node) if node.metadata.name in gone else node for node in snapshot.nodes],
         existing=[pod for pod in snapshot.existing if pod.bound_to not in gone or pod.finished],
-        wanted=[*moved, *rest],
+        wanted=[*moved, *_daemons_kept_off(snapshot, gone)],
     )
 
 
+def _daemons_kept_off(snapshot: Snapshot, nodes: frozenset[str]) -> Iterator[Wanted | Daemons]:
+    for each in snapshot.wanted:
+        yield dataclasses.replace(each, never_on=each.never_on | nodes) if isinstance(each, Daemons) else each
+
+
 def _would_move(pod: PodRecord) -> bool:
-    """A DaemonSet's pod and a static pod belong to their node."""
-    return not (pod.finished or pod.terminating or (pod.owner and pod.owner.kind in ("DaemonSet", "Node")))
+    return not (pod.finished or pod.terminating or _belongs_to_node(pod))
+
+
+def _belongs_to_node(pod: PodRecord) -> bool:
+    """As a DaemonSet's pod and a static pod do."""
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
 
 
 def blocking_budgets(snapshot: Snapshot, drained: Collection[str]) -> list[str]:
@@ -93,34 +98,33 @@ def blocking_budgets(snapshot: Snapshot, drained: Collection[str]) -> list[str]:
 
 
 def fewest_added(
-    snapshot: Snapshot, like: Node, on_planned: Callable[[int], None]
+    snapshot: Snapshot, like: Node, templates: Sequence[Pod], on_planned: Callable[[int], None]
 ) -> tuple[int, list[Placement]]:
     """How many nodes to add to leave as few pods waiting as any number would, and the plan with them.
 
     Each trial is a whole plan, so the answer was seen to do that, and one node fewer was seen not to.
     """
 
+    @functools.lru_cache(2)
+    def plan_with(count: int) -> list[Placement]:
+        return plan(_with_added(snapshot, like, templates, count))
+
     @functools.cache
     def waiting(count: int) -> int:
         on_planned(1)
         # A new node's own DaemonSet pods are no reason to add another.
-        return sum(
-            each.node is None and not each.pod.daemon_set for each in plan(_with_added(snapshot, like, count))
-        )
+        return sum(each.node is None and _would_move(each.pod) for each in plan_with(count))
 
-    enough = 0
-    if waiting(0):
-        most = min(MAX_ADDED_NODES, max(waiting(0), len(snapshot.wanted)))
-        too_few = -1
-        while waiting(enough) > waiting(most):
-            too_few, enough = enough, min(most, 2 * enough or 1)
-        enough = bisect.bisect_left(
-            range(enough), True, too_few + 1, key=lambda count: waiting(count) <= waiting(most)
-        )
-    return enough, plan(_with_added(snapshot, like, enough))
+    most = min(MAX_ADDED_NODES, max(waiting(0), len(snapshot.wanted)))
+    too_few, enough = -1, 0
+    while waiting(enough) and waiting(enough) > waiting(most):
+        too_few, enough = enough, min(most, 2 * enough or 1)
+    left = waiting(enough)
+    enough = bisect.bisect_left(range(enough), True, too_few + 1, key=lambda count: waiting(count) <= left)
+    return enough, plan_with(enough)
 
 
-def _with_added(snapshot: Snapshot, like: Node, count: int) -> Snapshot:
+def _with_added(snapshot: Snapshot, like: Node, templates: Sequence[Pod], count: int) -> Snapshot:
     taints = tuple(each for each in like.spec.taints if not each.key.startswith(_PASSING_TAINTS))
     names = _unused_names(like.metadata.name, snapshot.nodes, count)
     added = [
@@ -131,10 +135,11 @@ def _with_added(snapshot: Snapshot, like: Node, count: int) -> Snapshot:
         )
         for name in names
     ]
+    new = frozenset(names)
     return dataclasses.replace(
         snapshot,
         nodes=[*snapshot.nodes, *added],
-        wanted=[*_running_daemons(snapshot, frozenset(names)), *snapshot.wanted],
+        wanted=[*(Daemons(each, only_on=new) for each in templates), *_daemons_kept_off(snapshot, new)],
     )
 
 
@@ -144,16 +149,22 @@ def _unused_names(like: str, nodes: Sequence[Node], count: int) -> list[str]:
     return [name for name in names if name not in used][:count]
 
 
-def _running_daemons(snapshot: Snapshot, added: frozenset[str]) -> Iterator[Daemons]:
-    """The cluster's DaemonSets take their share of each new node."""
-    replaced = {each.template.metadata.key for each in snapshot.wanted if isinstance(each, Daemons)}
+def add_ons(snapshot: Snapshot, like: str) -> list[Pod]:
+    """Templates of the pods that take their share of each new node like this one, before any other can."""
+    templates = {
+        each.template.metadata.key: each.template for each in snapshot.wanted if isinstance(each, Daemons)
+    }
     for obj in snapshot.objects:
-        meta = obj.metadata
-        if isinstance(obj, DaemonSet) and meta.key not in replaced and not meta.deletion_timestamp:
+        if isinstance(obj, DaemonSet) and not obj.metadata.deletion_timestamp:
+            meta, spec = obj.metadata, default_requests(obj.spec.template.spec)
             owner = Owner("apps/v1", "DaemonSet", meta.name, meta.uid, controller=True)
-            spec = default_requests(obj.spec.template.spec)
-            # A template has no priority of its own yet, and its pods reach a new node first.
-            spec.priority = _FIRST
-            yield Daemons(
-                Pod(Meta(meta.name, meta.namespace, meta.uid, owner_references=(owner,)), spec), added
+            templates.setdefault(
+                meta.key, Pod(Meta(meta.name, meta.namespace, owner_references=(owner,)), spec)
             )
+    # Static pods, and those of DaemonSets that are out of sight, are known only by the ones that run.
+    for pod in snapshot.existing:
+        if pod.bound_to == like and pod.owner and _belongs_to_node(pod) and not pod.finished:
+            name = pod.owner.name if pod.daemon_set else pod.name.removesuffix(f"-{like}")
+            meta = Meta(name, pod.namespace, labels=pod.labels, owner_references=(pod.owner,))
+            templates.setdefault(meta.key, Pod(meta, replace(pod.shape.spec, node_name="", affinity={})))
+    return [replace(each, spec=replace(each.spec, priority=_FIRST)) for each in templates.values()]

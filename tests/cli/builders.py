@@ -37,3 +37,26 @@ def runtime_class(name, overhead, **scheduling):
 def claim_template(name, **spec):
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}} | spec
     return {"metadata": {"name": name}, "spec": spec}
+
+
+def stored(obj, owner=None):
+    """As `kubectl get` prints it. `owner` is such as `ReplicaSet/web`."""
+    metadata = obj["metadata"] | {"uid": f"uid-{obj['metadata']['name']}", "resourceVersion": "1"}
+    if owner:
+        kind, name = owner.split("/")
+        version = "v1" if kind == "Node" else API_VERSIONS.get(kind, "apps/v1")
+        reference = {"apiVersion": version, "kind": kind, "name": name, "uid": f"uid-{name}"}
+        metadata["ownerReferences"] = [reference | {"controller": True}]
+    return obj | {"metadata": metadata}
+
+
+def peers(kind, app, key=objects.HOSTNAME):
+    """A required `podAffinity` or `podAntiAffinity`."""
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}
+    return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def gang(name, minimum):
+    """The labels of a member."""
+    prefix = "pod-group.scheduling.sigs.k8s.io"
+    return {f"{prefix}/name": name, f"{prefix}/min-available": str(minimum)}

@@ -27,3 +27,27 @@ def cli(tmp_path, monkeypatch):
         return CliRunner().invoke(main, words, input=stdin, catch_exceptions=False, prog_name="loadline")
 
     return run
+
+
+@pytest.fixture
+def plan(cli):
+    """The JSON of a plan, whose exit status must match it."""
+
+    def run(*arguments):
+        result = cli("plan", *arguments, "-o", "json")
+        assert result.exit_code in (0, 1), result.stderr
+        planned = Plan(json.loads(result.stdout), result.stderr)
+        assert result.exit_code == (None in planned.nodes.values())
+        assert all(bool(each["message"]) != bool(each["node"]) for each in planned.pods.values())
+        return planned
+
+    return run
+
+
+class Plan:
+    def __init__(self, data, stderr):
+        self.pods = {each["name"]: each for each in data["pods"]}
+        self.nodes = {name: each["node"] for name, each in self.pods.items()}
+        self.waiting = [name for name, node in self.nodes.items() if node is None]
+        self.added = data["addedNodes"] and data["addedNodes"]["count"]
+        self.stderr = stderr

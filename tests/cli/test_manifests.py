@@ -8,6 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.manifests import read_manifests
 from scheduler.cli.files.schema import SCHEMAS
 from scheduler.cli.files.shapes import FieldError, Findings
@@ -59,7 +60,7 @@ STORED = {"uid": "u", "resourceVersion": "1"}
 def read(tmp_path):
     def read(content):
         (tmp_path / "app.yaml").write_text(content if isinstance(content, str) else json.dumps(content))
-        return read_manifests([str(tmp_path / "app.yaml")], "default")
+        return read_manifests(read_documents(tmp_path / "app.yaml"), "default")
 
     return read
 

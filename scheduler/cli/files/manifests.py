@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from scheduler.cli.files.documents import read_documents
+from scheduler.cli.files.documents import Document
 from scheduler.cli.files.schema import SCHEMAS
 from scheduler.cli.files.shapes import FieldError, Findings, nearest, spell, without_nulls
 from scheduler.model.errors import UserError
@@ -39,24 +39,23 @@ class Manifests:
     warnings: list[str] = field(default_factory=list)
 
 
-def read_manifests(paths: Iterable[str], namespace: str) -> Manifests:
+def read_manifests(documents: Iterable[Document], namespace: str) -> Manifests:
     """In file order. A namespaced object that names no namespace gets `namespace`."""
     found = Manifests()
     seen: dict[tuple[str, str, str], Manifest] = {}
-    for path in paths:
-        for document in read_documents(path):
-            for where, body in _unlisted(document.where, document.value, {}):
-                if not _is_read(where, body):
-                    found.skipped[body["kind"]] += 1
-                    continue
-                manifest = _checked(where, body, namespace, found)
-                first = seen.setdefault((manifest.kind, manifest.namespace, manifest.name), manifest)
-                if first is manifest:
-                    found.objects.append(manifest)
-                elif first.body != manifest.body:
-                    raise UserError(f"{manifest}: differs from the one of the same name at {first.where}")
-                else:
-                    found.warnings.append(f"{manifest}: repeats the one at {first.where}, and counts once")
+    for document in documents:
+        for where, body in _unlisted(document.where, document.value, {}):
+            if not _is_read(where, body):
+                found.skipped[body["kind"]] += 1
+                continue
+            manifest = _checked(where, body, namespace, found)
+            first = seen.setdefault((manifest.kind, manifest.namespace, manifest.name), manifest)
+            if first is manifest:
+                found.objects.append(manifest)
+            elif first.body != manifest.body:
+                raise UserError(f"{manifest}: differs from the one of the same name at {first.where}")
+            else:
+                found.warnings.append(f"{manifest}: repeats the one at {first.where}, and counts once")
     return found
 
 

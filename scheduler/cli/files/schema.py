@@ -171,6 +171,11 @@ SCHEMAS = {
         nodeTopology=LABEL_SELECTOR,
         storageClassName=text,
     ),
+    "PodDisruptionBudget": _kind(
+        "policy/v1",
+        namespaced=True,
+        spec=record(selector=LABEL_SELECTOR, also="maxUnavailable minAvailable unhealthyPodEvictionPolicy"),
+    ),
     "PodGroup": _kind(
         "scheduling.x-k8s.io/v1alpha1",
         namespaced=True,
