@@ -1,0 +1,83 @@
+"""Pods that differ only in their volumes, put to the real kube-scheduler and to the engine in turn."""
+
+import random
+from contextlib import closing
+
+from scheduler.cache.storage import KINDS
+from scheduler.rules import volume_binding, volume_limits, volume_restrictions, volume_zone
+from tests.parity.oracle import Oracle
+from tests.parity.subject import Subject, key_of
+from tests.support.objects import ZONE, node, pod
+from tests.volumes.generate import cluster_storage, pod_volumes
+
+MUST_OCCUR = (
+    volume_restrictions.DISK_REASON,
+    volume_restrictions.IN_USE_REASON,
+    volume_limits.REASON,
+    volume_binding.AFFINITY_REASON,
+    volume_binding.UNMET_REASON,
+    volume_binding.SPACE_REASON,
+    volume_binding.IMMEDIATE_REASON,
+    volume_zone.REASON,
+    '" not found',
+)
+
+
+def _node(rng, name):
+    choices = {
+        ZONE: ("z0", "z1", "z2", "z3", "z0", "z1", None),
+        "failure-domain.beta.kubernetes.io/zone": ("z0", "z1", None, None, None, None),
+        "topology.kubernetes.io/region": ("r1", "r2", None, None),
+    }
+    return node(name, labels={key: value for key, values in choices.items() if (value := rng.choice(values))})
+
+
+def _create(cluster, rng, count):
+    """Returns the pods to decide. They exist, since claims need their UIDs, but wait behind a gate."""
+    nodes = [_node(rng, f"n{i}") for i in range(8)]
+    storage = cluster_storage(rng, nodes)
+    placed = [pod(f"old{i}", node=f"n{i % 8}") for i in range(12)]
+    incoming = [pod(f"new{i}", schedulingGates=[{"name": "turn"}]) for i in range(count)]
+    for each in placed + incoming:
+        each["spec"]["volumes"], made = pod_volumes(rng, storage, each)
+        storage += made
+    uids = {
+        each["metadata"]["name"]: each["metadata"]["uid"] for each in cluster.create_all(placed + incoming)
+    }
+    for each in storage:
+        for owner in each["metadata"].get("ownerReferences", ()):
+            owner["uid"] = owner["uid"] or uids[owner["name"]]
+    cluster.create_all(nodes + storage)
+    return [each["metadata"]["name"] for each in incoming]
+
+
+def _verdict(answer):
+    """A count of nodes goes on to say where preemption could help, which tests each reason's code."""
+    counts_nodes = answer.message.partition(": ")[2][:1].isdigit()
+    return answer.feasible, answer.message if counts_nodes else answer.message.partition(". ")[0]
+
+
+def compare(cluster, seed, count):
+    """Returns kube-scheduler's answers, and fails at the first that is not the engine's."""
+    names, subject, answers = _create(cluster, random.Random(seed), count), Subject(seed), []
+    for kind in ("Namespace", "Node", "Pod", *KINDS):
+        for each in sorted(cluster.list(kind), key=key_of):
+            subject.observe(each | {"kind": kind})
+    with closing(Oracle(cluster.plane)) as oracle:
+        for name in names:
+            released, key = (
+                cluster.patch("pods", name, {"spec": {"schedulingGates": None}}),
+                f"default/{name}",
+            )
+            subject.observe(released)
+            ours, theirs = subject.answer(key), oracle.answer(key)
+            assert _verdict(ours) == _verdict(theirs), (seed, name, released["spec"]["volumes"])
+            subject.follow(key, theirs)
+            answers.append(theirs)
+    return answers
+
+
+def test_feasible_nodes_and_refusals_are_kube_schedulers(cluster):
+    answers = compare(cluster, seed=1, count=200)
+    assert sum(not each.message for each in answers) > 30
+    assert [reason for reason in MUST_OCCUR if not any(reason in each.message for each in answers)] == []
