@@ -11,7 +11,8 @@ extenders:
     prioritizeVerb: prioritize
     preemptVerb: preempt
     bindVerb: bind
-    weight: 1
+    # Loadline's score holds kube-scheduler's own preferences too. At this weight its strategy decides.
+    weight: 10
     nodeCacheCapable: true
     # While no replica answers, pods are scheduled without the policy, Loadline's own replacements among them.
     ignorable: true

@@ -14,7 +14,7 @@ class Address(NamedTuple):
     port: int
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType[float]):
     """Gives seconds."""
 
     name = "duration"
@@ -26,7 +26,7 @@ class Duration(click.ParamType):
         return seconds
 
 
-class HostAndPort(click.ParamType):
+class HostAndPort(click.ParamType[Address]):
     name = "host:port"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Address:

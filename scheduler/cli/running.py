@@ -11,8 +11,12 @@ from scheduler.cli.flag_types import Address
 from scheduler.controller.controller import Controller, Election, Settings
 from scheduler.kube.credentials import Credentials, load_credentials
 from scheduler.kube.lease import Timings
+from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
+from scheduler.server.extender import ExtenderRoutes
+from scheduler.server.extender_access import Access, is_loopback
 from scheduler.server.listener import health_routes, join_address, listening
+from scheduler.server.tls import Tls, TlsFiles
 from scheduler.telemetry import logs
 
 
@@ -30,6 +34,12 @@ class RunFlags:
     leader_elect_renew_deadline: float
     leader_elect_retry_period: float
     advertise_address: Address | None
+    extender_bind: bool
+    extender_allow_anonymous: bool
+    tls_cert_file: str | None
+    tls_private_key_file: str | None
+    client_ca_file: str | None
+    client_name: str | None
     kube_api_qps: float
     watch_timeout: float
     audit_period: float
@@ -46,9 +56,10 @@ def run(flags: RunFlags) -> None:
         flags.audit_period,
         _election(flags) if flags.leader_elect else None,
     )
+    access = _access(flags)
     credentials = load_credentials(flags.kubeconfig, flags.context)
     logs.configure(flags.log_format, flags.log_level)
-    uvloop.run(_serve(flags, credentials, settings))
+    uvloop.run(_serve(flags, credentials, settings, access))
 
 
 def _election(flags: RunFlags) -> Election:
@@ -64,12 +75,44 @@ def _election(flags: RunFlags) -> Election:
     )
 
 
-async def _serve(flags: RunFlags, credentials: Credentials, settings: Settings) -> None:
+def _access(flags: RunFlags) -> Access:
+    certificate, key, client_ca = flags.tls_cert_file, flags.tls_private_key_file, flags.client_ca_file
+    # An unset variable in a script must not turn a check off.
+    if "" in (certificate, key, client_ca, flags.client_name):
+        raise UserError(
+            "--tls-cert-file, --tls-private-key-file, --client-ca-file and --client-name cannot be empty"
+        )
+    if bool(certificate) != bool(key):
+        raise UserError("--tls-cert-file and --tls-private-key-file must be given together")
+    if client_ca and not certificate:
+        raise UserError("--client-ca-file needs --tls-cert-file and --tls-private-key-file")
+    if flags.client_name and not client_ca:
+        raise UserError("--client-name needs --client-ca-file")
+    if client_ca and flags.extender_allow_anonymous:
+        raise UserError(
+            "--client-ca-file and --extender-allow-anonymous contradict each other: give one of them"
+        )
+    tls = (
+        Tls(TlsFiles(certificate, key, client_ca), has_replicas=flags.leader_elect)
+        if certificate and key
+        else None
+    )
+    anonymous = flags.extender_allow_anonymous or is_loopback(flags.listen.host)
+    return Access(tls, bool(client_ca), flags.client_name, anonymous)
+
+
+async def _serve(flags: RunFlags, credentials: Credentials, settings: Settings, access: Access) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     controller = Controller(credentials, settings)
     app = web.Application()
     app.add_routes(health_routes(controller))
-    async with listening(app, *flags.listen):
+    in_use = flags.extender_bind or flags.extender_allow_anonymous or access.asks_certificate
+    extender = ExtenderRoutes(controller, access, binds=flags.extender_bind, in_use=in_use)
+    app.add_routes(extender.routes())
+    async with (
+        extender.running(),
+        listening(app, *flags.listen, access.tls.listening if access.tls else None),
+    ):
         await controller.run(stop)

@@ -1,5 +1,6 @@
 """`loadline run`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -7,9 +8,15 @@ import click
 from scheduler.cli import options
 from scheduler.cli.flag_types import Duration, HostAndPort
 
+_Command = Callable[..., Any]
 
-def _duration(flag: str, default: str, help: str) -> Any:
+
+def _duration(flag: str, default: str, help: str) -> Callable[[_Command], _Command]:
     return click.option(flag, type=Duration(), default=default, show_default=True, help=help)
+
+
+def _file(flag: str, help: str) -> Callable[[_Command], _Command]:
+    return click.option(flag, type=click.Path(readable=False), metavar="FILE", help=help)
 
 
 @click.command("run")
@@ -37,6 +44,14 @@ def _duration(flag: str, default: str, help: str) -> Any:
     type=HostAndPort(),
     help="Where standbys reach this replica when it leads. Default: --listen.",
 )
+@click.option("--extender-bind", is_flag=True, help="Serve /bind, so that the policy holds under a burst.")
+@click.option(
+    "--extender-allow-anonymous", is_flag=True, help="Let anyone who can reach --listen call the extender."
+)
+@_file("--tls-cert-file", "Serve HTTPS with this certificate chain. It is read again when it changes.")
+@_file("--tls-private-key-file", "The key of --tls-cert-file.")
+@_file("--client-ca-file", "Take extender calls only with a client certificate from these authorities.")
+@click.option("--client-name", metavar="CN", help="The common name that the client certificate must have.")
 @click.option(
     "--kube-api-qps",
     type=click.FloatRange(min=0),
