@@ -1,0 +1,76 @@
+# Prometheus alert rules, for a scrape job named loadline.
+groups:
+  - name: loadline
+    rules:
+      - alert: LoadlineHasNoLeader
+        expr: absent(leader_election_master_status{job="loadline"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica leads, so Loadline's pods are not being scheduled.
+          description: Check the Deployment's pods, their logs, and the Lease in their namespace.
+      - alert: LoadlinePolicyBroken
+        expr: max(loadline_policy_broken{job="loadline"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The policy has never been valid, so every pod waits.
+          description: kubectl get schedulingpolicies shows the mistake.
+      - alert: LoadlineWatchDown
+        expr: loadline_watch_live{job="loadline"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot follow {{ $labels.resource }}."
+          description: Its cache is out of date. Its log gives the API server's answer.
+      - alert: LoadlineAttemptsFailing
+        expr: sum(rate(scheduler_schedule_attempts_total{job="loadline", result="error"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Attempts to schedule pods keep ending in an error.
+          description: Pods with the reason SchedulerError give the cause, such as a denied binding.
+      - alert: LoadlineSlowBindings
+        expr: >-
+          histogram_quantile(0.99, sum by (le) (rate(
+            scheduler_scheduling_attempt_duration_seconds_bucket{job="loadline", result="scheduled"}[5m]
+          ))) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods that fit take over 5 s to be bound.
+          description: Look for 429 and 5xx in rest_client_requests_total, and for slow volume provisioning.
+      - alert: LoadlineNodesOvercommitted
+        expr: max(loadline_overcommitted_nodes{job="loadline"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The pods of {{ $value }} node(s) request more than is allocatable.
+          description: Two schedulers raced for one node, or a node shrank. loadline nodes shows which.
+      - alert: LoadlinePodsRefusedByPolicy
+        expr: max(loadline_policy_refused_pods{job="loadline"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Only the policy refuses {{ $value }} pod(s), so an autoscaler may add no node for them.
+          description: Run loadline explain on one. Add nodes, lower its limits, or loosen the policy.
+      - alert: LoadlineSharedLimitReached
+        expr: max(loadline_shared_limit_pods{job="loadline"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} pod(s) wait for a budget or a cluster resource."
+          description: More nodes will not help. The policy's status shows what is used up.
+      - alert: LoadlineCacheDrifted
+        expr: increase(loadline_cache_drift_total{job="loadline"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An audit found that {{ $labels.instance }} had wrong {{ $labels.resource }} in its cache.
+          description: The cache has been mended. A watch lost events, which should never happen.
+      - alert: LoadlineWritesBacklogged
+        expr: max(loadline_pending_writes{job="loadline"}) > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events and pod conditions are not being written as fast as they arise.
+          description: Autoscalers read those conditions. Check the API server's load, and --kube-api-qps.
