@@ -113,7 +113,7 @@ class Ledger:
 
 
 class NodeCounts:
-    """A count for each node. It stays sparse until many nodes have one, since there may be thousands of these."""
+    """A count for each node. There may be thousands of these, so it is sparse until many nodes have one."""
 
     __slots__ = ("_dense", "by_slot")
     _DENSE_FROM = 64

@@ -27,7 +27,6 @@ def gang_key(pod: PodRecord) -> str | None:
 class Gang:
     key: str
     waiting: dict[PodRecord, None] = field(default_factory=dict)
-    """In order of arrival."""
     placed: set[PodRecord] = field(default_factory=set)
     succeeded: set[PodRecord] = field(default_factory=set)
     failed: set[PodRecord] = field(default_factory=set)
@@ -90,13 +89,15 @@ class Gangs:
         if label is not None:
             if not _COUNT.fullmatch(label) or int(label) < 1:
                 raise GangError(
-                    f'the minimum of gang {gang.key} is not a positive whole number: {MINIMUM_LABEL}="{label}"'
+                    f"the minimum of gang {gang.key} is not a positive whole number: "
+                    f'{MINIMUM_LABEL}="{label}"'
                 )
             return int(label)
         group = self.groups.get(gang.key)
         if group is None:
             raise GangError(
-                f"PodGroup {gang.key} was not found: create it, or use the labels {NAME_LABEL} and {MINIMUM_LABEL}"
+                f"PodGroup {gang.key} was not found: create it, "
+                f"or use the labels {NAME_LABEL} and {MINIMUM_LABEL}"
             )
         minimum = group.spec.min_member
         if type(minimum) is not int or minimum < 1:

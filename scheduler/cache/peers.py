@@ -67,7 +67,7 @@ class SelectorIndex(Generic[T]):
 
 
 class PodCounts:
-    """A query's counts are built once, from an inverted label index, and then follow pods as they come and go."""
+    """A query's counts are built once, from an inverted label index, and then follow the pods."""
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
@@ -119,7 +119,7 @@ class PodCounts:
 
 
 class TermCounts:
-    """The terms of placed pods: for each, how many of its owners are on each node, or their summed weights."""
+    """The terms of placed pods: for each, its owners on each node, counted or weighted."""
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots

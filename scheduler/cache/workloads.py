@@ -48,7 +48,7 @@ class Workloads:
         selector = term.namespace_selector
         if selector is None:
             return term.namespaces
-        # kube-scheduler also tries the selector on no labels at all, so a purely negative one covers everything.
+        # kube-scheduler also tries the selector on no labels, so a purely negative one covers everything.
         if selector.matches({}):
             return None
         return term.namespaces | self._memo.get(
@@ -61,7 +61,7 @@ class Workloads:
 
     def sibling_selector(self, pod: PodRecord) -> Selector:
         """What the pod's Services and controller select, for the default spread."""
-        if not pod.labels:
+        if not (pod.labels or pod.owner):
             return EVERYTHING
         key = (pod.namespace, pod.owner, *pod.labels.items())
         return self._memo.get(key, lambda: self._siblings(pod))
@@ -100,7 +100,12 @@ class Workloads:
                 selector = selector.both(service)
         if pod.owner and (pod.owner.api_version, pod.owner.kind) in _CONTROLLERS:
             controllers = self._by_namespace.get((pod.owner.kind, pod.namespace), {})
-            selector = selector.both(controllers.get(pod.owner.name, EVERYTHING))
+            own = controllers.get(pod.owner.name, EVERYTHING)
+            if pod.owner.kind == "ReplicationController":
+                # Its value for a key replaces a Service's.
+                keys = {each.key for each in own.requirements}
+                selector = Selector.of(each for each in selector.requirements if each.key not in keys)
+            selector = selector.both(own)
         return selector
 
 

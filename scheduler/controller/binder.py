@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 Guard = Callable[[], bool]
 
-_CONCURRENCY = 32
+_CONCURRENCY = 64
 _BUSY_FROM = 8
 _MAX_RETRY_SECONDS = 5.0
 # The API server abandons a request after a minute, so by then one with no reply can no longer land.
@@ -58,7 +58,7 @@ class Binder:
         return self.queued >= 3 * _CONCURRENCY
 
     def start(self, bind: Bind, guard: Guard, *, own: bool = True) -> asyncio.Task[str]:
-        """The task gives "" or the refusal. Without `own`, kube-scheduler sees to volumes, events and status."""
+        """The task gives "" or the refusal. Without `own`, kube-scheduler sees to volumes and reports."""
         self._count(1)
         task = asyncio.create_task(self._bind(bind, guard, own))
         self._tasks.add(task)
@@ -178,7 +178,7 @@ class Binder:
         return pod.bound_to == bind.node
 
     async def _bound_to(self, pod: PodRecord) -> str | None:
-        """Its node, or "" if it has none. None if that is unknown or the pod is gone, which the watch settles."""
+        """Its node, or "". None if that is unknown or the pod is gone, which the watch settles."""
         try:
             reply = await self._api.send("GET", PODS.path(pod.namespace, pod.name), lane=Lane.READ)
             current = decode(_POD, reply.body) if reply.ok else None

@@ -77,7 +77,8 @@ class GangPlacer:
 
     def _members(self, gang: Gang) -> list[PodRecord]:
         entries = self._queue.entries
-        return [pod for pod in gang.waiting if pod in entries and entries[pod].state is not State.BACKOFF]
+        ready = (pod for pod in gang.waiting if pod in entries and entries[pod].state is not State.BACKOFF)
+        return sorted(ready, key=lambda pod: entries[pod].arrival)
 
     def _requeue(self, pods: Iterable[PodRecord]) -> None:
         for pod in pods:
@@ -158,7 +159,7 @@ class GangPlacer:
     def _reserve(
         self, key: str, trial: GangTrial, held: dict[PodRecord, Hold], need: int, progress: _Progress
     ) -> dict[PodRecord, Hold]:
-        """The holds that the gang should have now. One gang at a time has any: the one that has waited longest."""
+        """The holds that the gang should have now. Only the gang that has waited longest has any."""
         cluster, now = self._cluster, self._placer.clock()
         after = cluster.policy.gang_reserve_after_seconds
         until, progress.reserved_until = progress.reserved_until, None

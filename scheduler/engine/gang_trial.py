@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.columns import Mask
+from scheduler.cache.columns import Mask, Vector
 from scheduler.engine.evaluation import Evaluation
 from scheduler.engine.preemption import Candidate
 from scheduler.engine.refusal import Refusal, refusal_of
+from scheduler.engine.streak import Streak
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
 from scheduler.rules import volumes
@@ -59,9 +60,12 @@ class GangTrial:
         best.wakes = wakes
         return best
 
-    def _strategies(self, preferred: Mapping[PodRecord, str]) -> Iterator[tuple[list[PodRecord], _Choose]]:
+    def _strategies(
+        self, preferred: Mapping[PodRecord, str]
+    ) -> Iterator[tuple[list[PodRecord], _Choose | None]]:
+        """An order, and a way to choose each node. None chooses as for a lone pod."""
         members = self._members
-        yield members, partial(self._as_scored, preferred)
+        yield members, partial(self._as_scored, preferred) if preferred else None
         kinds = {each.shape.key: each for each in members}
         if len(kinds) > 1:
             choices = {key: int(Evaluation(self._cluster, pod).feasible.sum()) for key, pod in kinds.items()}
@@ -76,7 +80,7 @@ class GangTrial:
                 if room[number]:
                     yield members, partial(self._within, label.numbers == number)
 
-    def _run(self, members: list[PodRecord], choose: _Choose, make_room: MakeRoom | None) -> Outcome:
+    def _run(self, members: list[PodRecord], choose: _Choose | None, make_room: MakeRoom | None) -> Outcome:
         cluster, outcome = self._cluster, Outcome()
         try:
             left = self._place(members, choose, None, outcome)
@@ -95,33 +99,44 @@ class GangTrial:
         return outcome
 
     def _place(
-        self, members: list[PodRecord], choose: _Choose, make_room: MakeRoom | None, outcome: Outcome
+        self, members: list[PodRecord], choose: _Choose | None, make_room: MakeRoom | None, outcome: Outcome
     ) -> list[PodRecord]:
-        cluster, left = self._cluster, []
+        """Returns those that found no node."""
+        cluster, streak = self._cluster, Streak(self._cluster)
+        left: list[PodRecord] = []
         for pod in members:
             if make_room and len(outcome.slots) >= self._need:
                 break
             if left and pod.shape is left[-1].shape and not pod.volumes:
                 left.append(pod)
                 continue
-            evaluation = Evaluation(cluster, pod)
-            slot = choose(evaluation)
-            if slot is None and make_room and (candidate := make_room(evaluation)):
-                slot, outcome.victims[pod] = candidate.slot, candidate.victims
-                for victim in candidate.victims:
-                    cluster.move(victim, -1)
+            slot = None if choose else streak.best_slot(pod, self._rng)
+            if slot is None:
+                slot = self._evaluate(pod, choose, make_room, outcome)
             if slot is None:
                 left.append(pod)
-                if not evaluation.fits:
-                    refusal = refusal_of(evaluation)
-                    outcome.refusal = outcome.refusal or refusal
-                    outcome.wakes |= refusal.wakes
                 continue
             cluster.move(pod, slot)
+            streak.placed(pod, slot)
             outcome.slots[pod] = slot
             if pod.volumes:
                 volumes.reserve(cluster, pod)
         return left
+
+    def _evaluate(
+        self, pod: PodRecord, choose: _Choose | None, make_room: MakeRoom | None, outcome: Outcome
+    ) -> int | None:
+        evaluation = Evaluation(self._cluster, pod)
+        slot = choose(evaluation) if choose else evaluation.best_slot(self._rng)
+        if slot is None and make_room and (candidate := make_room(evaluation)):
+            slot, outcome.victims[pod] = candidate.slot, candidate.victims
+            for victim in candidate.victims:
+                self._cluster.move(victim, -1)
+        if slot is None and not evaluation.fits:
+            refusal = refusal_of(evaluation)
+            outcome.refusal = outcome.refusal or refusal
+            outcome.wakes |= refusal.wakes
+        return slot
 
     def _as_scored(self, preferred: Mapping[PodRecord, str], evaluation: Evaluation) -> int | None:
         slot = self._cluster.nodes.slot_of(preferred.get(evaluation.pod, ""))
@@ -140,7 +155,7 @@ class GangTrial:
             return None if evaluation.pod.shape.constraints.affinity else evaluation.best_slot(self._rng)
         return int(np.where(among, evaluation.totals(), -np.inf).argmax())
 
-    def _copies(self, pod: PodRecord) -> np.ndarray:
+    def _copies(self, pod: PodRecord) -> Vector:
         """About how many such pods each node has room for."""
         cluster = self._cluster
         counts = [
@@ -148,7 +163,8 @@ class GangTrial:
             for resource, amount in pod.demand.requests.items()
             if resource not in cluster.policy.cluster_resources
         ]
-        return np.clip(np.min(counts, axis=0), 1, self._need).astype(np.int64)
+        copies: Vector = np.clip(np.min(counts, axis=0), 1, self._need).astype(np.int64)
+        return copies
 
 
 def _resources(pods: list[PodRecord]) -> set[str]:

@@ -11,6 +11,7 @@ from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.evaluation import Evaluation
 from scheduler.engine.queue import BACKSTOP_SECONDS, Queue
 from scheduler.engine.refusal import Refusal, refusal_of
+from scheduler.engine.streak import Streak
 from scheduler.model.record import PodRecord
 from scheduler.rules import volumes
 
@@ -20,11 +21,14 @@ class Placer:
         self, cluster: Cluster, queue: Queue, clock: Callable[[], float], rng: random.Random
     ) -> None:
         self.cluster, self.queue, self.clock, self.rng = cluster, queue, clock, rng
+        self._streak = Streak(cluster)
         self._refusals = Memo(256)
         self._refusals_revision = -1
 
     def decide(self, pod: PodRecord) -> list[Decision]:
         cluster = self.cluster
+        if (slot := self._streak.best_slot(pod, self.rng)) is not None:
+            return self._bind_alone(pod, slot)
         # Replicas that cannot fit wake together, and all get the first one's answer.
         plain = not pod.volumes and pod not in cluster.holds
         likeness = (pod.shape.key, pod.owner, *pod.labels.items())
@@ -34,7 +38,7 @@ class Placer:
         evaluation = Evaluation(cluster, pod)
         slot = evaluation.best_slot(self.rng)
         if slot is not None:
-            return [self.bind(pod, slot)]
+            return self._bind_alone(pod, slot)
         if preemption.awaits_victims(evaluation):
             return [self.park(pod, refusal_of(evaluation, preemption.STILL_TERMINATING))]
         outcome = preemption.preempt(evaluation, self.rng)
@@ -77,3 +81,8 @@ class Placer:
         for victim in fresh:
             victim.evicting = True
         return [Evict(victim, node, pod) for victim in fresh]
+
+    def _bind_alone(self, pod: PodRecord, slot: int) -> list[Decision]:
+        bind = self.bind(pod, slot)
+        self._streak.placed(pod, slot)
+        return [bind]

@@ -58,7 +58,7 @@ class Queue:
         self._rest_until = 0.0
 
     def add(self, pod: PodRecord, *, first: bool = False) -> None:
-        """Queues a pod, or makes one that is waiting active. With `first`, it goes ahead of every priority."""
+        """Queues a pod, or makes a waiting one active. With `first`, it goes ahead of every priority."""
         entry = self.entries.get(pod)
         if entry is None:
             entry = self.entries[pod] = Entry(pod, self._clock(), next(self._tickets))

@@ -58,3 +58,24 @@ SCORES: tuple[Score, ...] = (
     limit_risk.SCORE,
     fragmentation.SCORE,
 )
+
+# A pod placed on one node changes what these say of no other, and a filter here only through its `Room`.
+# A score here reads only the pod's requests, and is not scaled among the feasible nodes.
+NODE_LOCAL: frozenset[Filter | Score] = frozenset(
+    {
+        admissible.FILTER,
+        node_affinity.NAME_FILTER,
+        cordon.FILTER,
+        taints.FILTER,
+        node_affinity.FILTER,
+        fit.FILTER,
+        node_features.FILTER,
+        cpu_hardcap.FILTER,
+        pod_density.FILTER,
+        reserved.FILTER,
+        daemon_room.FILTER,
+        limit_ratio.FILTER,
+        allocation.SCORE,
+        balance.SCORE,
+    }
+)

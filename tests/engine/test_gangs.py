@@ -26,6 +26,12 @@ def test_unequal_members_fit_in_either_order(sizes):
     assert world.add(member(f"m{sizes[1]}", 2, sizes[1])).run() == {"m50": "big", "m30": "small"}
 
 
+def test_members_start_in_order_of_arrival_after_a_failed_trial():
+    world = World(node("n", 4), pod("old", 1, node="n"), *(member(name, 2, 2) for name in "pqr"))
+    assert world.run() == {}
+    assert set(world.remove("old").run()) == {"p", "q"}
+
+
 def test_a_gang_that_fits_only_when_packed():
     sizes = [5, 5, 4, 3, 3]
     world = World(node("a", 10), node("b", 10), *(member(f"m{i}", 5, cpu) for i, cpu in enumerate(sizes)))
