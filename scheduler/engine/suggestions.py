@@ -8,6 +8,7 @@ only what the engine has accepted.
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import msgspec
 
@@ -29,7 +30,9 @@ _MAX_SUGGESTIONS = 4
 # Nobody needs to hear of the control plane's nodes when a toleration for others will do.
 _MAX_EXTRA_COST = 1.45
 # A trial of a gang places every member, so a large gang gets few trials.
-_MAX_PLACEMENTS = 25_000
+_MAX_PLACEMENTS = 6_000
+# A size whose search is cut short is still worth showing if it is at least this share of the best.
+_NEAR_ENOUGH = 0.75
 
 
 class Change(msgspec.Struct):
@@ -52,47 +55,50 @@ class _OutOfTrials(Exception):
 
 def for_pod(cluster: Cluster, pod: PodRecord, groups: list[Group]) -> list[Suggestion]:
     """Aims at the nearest node of each of the nearest groups."""
-    found: list[list[Step]] = []
-    for group in groups[:_MAX_GROUPS]:
-        slot = cluster.slots.index[group.nodes[0]]
 
-        def fits(steps: Sequence[Step], slot: int = slot) -> bool:
-            with _changed(cluster, [pod], steps):
-                return bool(Evaluation(cluster, pod).feasible[slot])
+    def fits(steps: Sequence[Step], slot: int | None = None) -> bool:
+        with _changed(cluster, [pod], steps):
+            evaluation = Evaluation(cluster, pod)
+            return evaluation.fits if slot is None else bool(evaluation.feasible[slot])
 
-        ways = {tuple(_edits(cluster, pod, group, relabel=each)): None for each in (False, True)}
-        for edits in ways:
-            if fits(steps := [*least_caps([pod]), *edits]):
-                found.append(_smallest(steps, fits))
-
-    def confirmed(steps: list[Step]) -> Iterator[Suggestion]:
+    def suggestion(steps: list[Step]) -> Suggestion:
         with _changed(cluster, [pod], steps):
             evaluation = Evaluation(cluster, pod)
             slot, count = evaluation.best_slot(random.Random(0)), int(evaluation.feasible.sum())
-        if slot is not None:
-            yield _suggestion(_described([pod], steps), cluster.slots.names[slot], count)
+        assert slot is not None
+        return _suggestion(_described([pod], steps), cluster.slots.names[slot], count)
 
-    return [each for steps in _best(found) for each in confirmed(steps)]
+    found, caps = [], _caps(cluster, [pod])
+    for group in groups[:_MAX_GROUPS]:
+        fits_there = partial(fits, slot=cluster.slots.index[group.nodes[0]])
+        for edits in {tuple(_edits(cluster, pod, group, relabel=each)): None for each in (False, True)}:
+            steps = [*caps, *edits]
+            if fits_there(steps):
+                found.append(_smallest(steps, fits_there))
+    # What opens one node may open another, which asks for less.
+    return [suggestion(steps) for steps in _best([_smallest(steps, fits) for steps in _best(found)])]
 
 
 def for_gang(
     cluster: Cluster, members: list[PodRecord], need: int, blocked: PodRecord, groups: list[Group]
 ) -> list[Suggestion]:
     """Changes to all the members alike. `groups` are the refusals of the first member that does not fit."""
-    trials, used = _MAX_PLACEMENTS // len(members), dict[tuple[Step, ...], int]()
+    placements, used = 0, dict[tuple[Step, ...], int]()
 
     def fits(steps: Sequence[Step]) -> bool:
+        nonlocal placements
         if tuple(steps) not in used:
-            if len(used) >= trials:
+            if placements >= _MAX_PLACEMENTS:
                 raise _OutOfTrials
             with _changed(cluster, members, steps):
                 slots = try_gang(cluster, members, need).slots
+            placements += len(slots)
             used[tuple(steps)] = len(set(slots.values())) if len(slots) >= need else 0
         return used[tuple(steps)] > 0
 
     offered = (each for group in groups[:_MAX_GROUPS] for each in _edits(cluster, blocked, group))
     edits = sorted(dict.fromkeys(each for each in offered if not each.node), key=lambda each: -each.cost)
-    caps, found = list(least_caps(members)), []
+    caps, found = _caps(cluster, members), []
     with suppress(_OutOfTrials):
         # Edits made for different nodes can undo each other, so sizes also get a turn alone.
         for steps in (caps, [*caps, *edits]):
@@ -110,6 +116,11 @@ def lower_minimum(cluster: Cluster, members: list[PodRecord], fitting: int, star
         return []
     change = Change("GangMinimum", f"lower the gang's minimum to {started + fitting}")
     return [_suggestion([change], None, len(set(slots.values())))]
+
+
+def _caps(cluster: Cluster, pods: list[PodRecord]) -> list[Step]:
+    bounded = {resource for pool in cluster.policy.node_pools for resource in pool.max_limit_ratio}
+    return [each for each in least_caps(pods) if each.side == "requests" or each.resource in bounded]
 
 
 def _edits(cluster: Cluster, pod: PodRecord, group: Group, *, relabel: bool = False) -> Iterator[Edit]:
@@ -131,16 +142,22 @@ def _smallest(steps: Sequence[Step], fits: Callable[[Sequence[Step]], bool]) -> 
             kept = fewer
     for index, cap in enumerate(kept):
         if isinstance(cap, Cap):
-            unit = step_of(cap.resource)
-            low, high = cap.value // unit, -(-cap.largest // unit)
-            while high - low > 1:
-                middle = (low + high) // 2
-                raised = cap._replace(value=middle * unit)
-                if fits([*kept[:index], raised, *kept[index + 1 :]]):
-                    low, kept[index] = middle, raised
-                else:
-                    high = middle
+            kept[index] = _raised(kept[:index], cap, kept[index + 1 :], fits)
     return kept
+
+
+def _raised(before: list[Step], cap: Cap, after: list[Step], fits: Callable[[Sequence[Step]], bool]) -> Cap:
+    unit = step_of(cap.resource)
+    low, high = cap.value // unit, -(-cap.largest // unit)
+    try:
+        while high - low > 1:
+            middle = (low + high) // 2
+            raised = cap._replace(value=middle * unit)
+            low, high = (middle, high) if fits([*before, raised, *after]) else (low, middle)
+    except _OutOfTrials:
+        if low < high * _NEAR_ENOUGH:
+            raise
+    return cap._replace(value=low * unit)
 
 
 def _best(found: list[list[Step]]) -> list[list[Step]]:
@@ -193,7 +210,8 @@ def _described(pods: list[PodRecord], steps: list[Step]) -> list[Change]:
     after = [_edited(spec, [each for each in steps if isinstance(each, Cap)]) for spec in before]
     return [
         Change(each.kind, each.text(before, after) if isinstance(each, Cap) else each.text)
-        for each in sorted(steps, key=lambda each: isinstance(each, Cap))
+        # A limit that is taken from a request must come after the change to that request.
+        for each in sorted(steps, key=lambda each: (each.kind == "Limit", isinstance(each, Cap)))
     ]
 
 
