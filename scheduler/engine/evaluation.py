@@ -10,6 +10,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Reals
+from scheduler.engine.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
 from scheduler.rules.registry import FILTERS, SCORES
 from scheduler.rules.rule import Attempt, Check, Filter, Scope, Scores
@@ -53,16 +54,7 @@ class Evaluation:
 
     def scores(self, among: Mask | None = None) -> dict[str, Scores]:
         """Weighted, by rule, and scaled among the feasible nodes unless others are given. Needs one at least."""
-        weighted = {}
-        for rule in SCORES:
-            weight = rule.weight if isinstance(rule.weight, int) else rule.weight(self.attempt)
-            if (
-                weight
-                and (scores := rule.scores(self.attempt, self.feasible if among is None else among))
-                is not None
-            ):
-                weighted[rule.name] = scores if weight == 1 else scores * weight
-        return weighted
+        return weighted_scores(SCORES, self.attempt, self.feasible if among is None else among)
 
     def totals(self, among: Mask | None = None) -> Reals:
         scores = self.scores(among).values()
@@ -77,24 +69,20 @@ class Evaluation:
         hold = self.cluster.holds.get(self.pod)
         if hold and (held := self.cluster.nodes.slot_of(hold.node)) is not None and self.feasible[held]:
             return held
-        if not self.fits:
-            return None
-        total = self.totals()
-        total[~self.feasible] = -1
-        leaders = (total == total.max()).nonzero()[0]
-        return int(leaders[rng.randrange(len(leaders))])
+        return best_of(np.where(self.feasible, self.totals(), -np.inf), rng) if self.fits else None
 
     def reasons(self, slot: int) -> list[Reason]:
         """Every reason for one node, not only the first."""
         holders = self.held_back.get(slot)
         note = f" (room there is held for {holders[0].key})" if holders else ""
-        return [
+        reasons = (
             Reason(
                 rule.name, check.reason, check.detail(slot) + note * bool(check.room) if check.detail else ""
             )
             for rule, check in self.checks
             if check.refused[slot]
-        ]
+        )
+        return list(dict.fromkeys(reasons))
 
     @cached_property
     def rejection(self) -> tuple[Filter, Check] | None:

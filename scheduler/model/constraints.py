@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler.model.meta import Wire
+from scheduler.model.meta import FrozenWire, Wire
 from scheduler.model.node import NodeSelector, NodeSelectorTerm
 from scheduler.model.pod import PodSpec
 from scheduler.model.selectors import (
     LABEL_OPERATORS,
     NODE_OPERATORS,
-    LabelSelector,
     Labels,
+    LabelSelector,
     Selector,
     compile_selector,
 )
@@ -26,7 +26,7 @@ _CHOICES = {
 }
 
 
-class NodePreference(Wire, frozen=True):
+class NodePreference(FrozenWire, frozen=True):
     weight: int = 0
     preference: NodeSelectorTerm = NodeSelectorTerm()
 

@@ -12,7 +12,11 @@ class Wire(msgspec.Struct, rename="camel", gc=False):
     """An object as the API server sends it. None of them forms a cycle, so the collector can skip them."""
 
 
-class Owner(Wire, frozen=True):
+class FrozenWire(msgspec.Struct, rename="camel", gc=False, frozen=True):
+    """The same, for the parts that serve as keys."""
+
+
+class Owner(FrozenWire, frozen=True):
     api_version: str = ""
     kind: str = ""
     name: str = ""

@@ -2,14 +2,14 @@
 
 import msgspec
 
-from scheduler.model.meta import Condition, Object, Quantities, Wire
+from scheduler.model.meta import Condition, FrozenWire, Object, Quantities, Wire
 from scheduler.model.selectors import Requirement
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 
 
-class Taint(Wire, frozen=True):
+class Taint(FrozenWire, frozen=True):
     key: str = ""
     value: str = ""
     effect: str = ""
@@ -21,7 +21,7 @@ class Taint(Wire, frozen=True):
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
-class Toleration(Wire, frozen=True):
+class Toleration(FrozenWire, frozen=True):
     key: str = ""
     operator: str = ""
     value: str = ""
@@ -36,12 +36,12 @@ class Toleration(Wire, frozen=True):
         return self.operator == "Exists" or if_unknown
 
 
-class NodeSelectorTerm(Wire, frozen=True):
+class NodeSelectorTerm(FrozenWire, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
 
-class NodeSelector(Wire, frozen=True):
+class NodeSelector(FrozenWire, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
 
 

@@ -20,7 +20,9 @@ def name_checks(attempt: Attempt) -> Iterator[Check]:
     required = attempt.pod.shape.constraints.required_nodes
     names = _pinned_names(required) if required else None
     if names:
-        refused = ~named(attempt.cluster.nodes, names)
+        # A nominated node is put to the filters whatever its name.
+        hold = attempt.cluster.holds.get(attempt.pod)
+        refused = ~named(attempt.cluster.nodes, names | {hold.node} if hold else names)
         yield Check(refused, NOT_NAMED_REASON, lambda _: f"is not {' or '.join(sorted(names))}")
     elif names is not None:
         yield Check.of_pod(attempt, CONFLICT_REASON)

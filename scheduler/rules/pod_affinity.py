@@ -20,15 +20,20 @@ EXISTING_REASON = "node(s) didn't satisfy existing pods anti-affinity rules"
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, constraints = attempt.cluster, attempt.pod.shape.constraints
-    if not (attempt.for_extender and constraints.unknown):
-        if constraints.affinity:
-            yield from _attracted(attempt, constraints.affinity)
-        for term in constraints.anti_affinity:
-            yield _repelled(cluster, term)
+    if attempt.for_extender and constraints.unknown:
+        yield from _repelled_by_others(attempt)
+        return
+    if constraints.affinity:
+        yield from _attracted(attempt, constraints.affinity, counts_expected=True)
+    for term in constraints.anti_affinity:
+        yield _repelled(cluster, term)
     yield from _repelled_by_others(attempt)
+    # A node must pass with the pods nominated to it and then without, since they may never come.
+    if constraints.affinity and cluster.holds:
+        yield from _attracted(attempt, constraints.affinity, counts_expected=False)
 
 
-def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...]) -> Iterator[Check]:
+def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...], *, counts_expected: bool) -> Iterator[Check]:
     cluster = attempt.cluster
     query = _query(cluster, *terms)
     counts = cluster.peers[query]
@@ -40,11 +45,12 @@ def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...]) -> Iterator[Check]:
 
     def near(key: str, has_key: Mask) -> Check:
         spare = np.where(may_start, CEILING, cluster.nodes.label(key).shared(counts)) * has_key
-        # A pod that is only expected there does not count as company.
-        room = Room(spare, 1, lambda other, _: -(other.placed and query.matches(other)))
-        return Check(
-            spare < 1, AFFINITY_REASON, lambda _: f"has no pod that it must be near in its {key}", room
-        )
+
+        def share(other: PodRecord, slot: int) -> int:
+            return -((other.placed or counts_expected) and bool(has_key[slot]) and query.matches(other))
+
+        detail = f"has no pod that it must be near in its {key}"
+        return Check(spare < 1, AFFINITY_REASON, lambda _: detail, Room(spare, 1, share))
 
     yield from map(near, keys, labelled)
 

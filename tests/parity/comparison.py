@@ -1,0 +1,44 @@
+"""What must agree between two answers."""
+
+from collections import Counter
+
+
+def differences(ours, theirs):
+    """Pairs of an aspect and a description."""
+
+    def unequal(aspect, own, other):
+        return [(aspect, f"Loadline: {own}\nkube-scheduler: {other}")] if own != other else []
+
+    found = unequal("feasible nodes", sorted(ours.feasible), sorted(theirs.feasible))
+    if found:
+        return found + unequal("message", ours.message, theirs.message)
+    if theirs.message:
+        return unequal("message", ours.message, theirs.message) + _preemption(ours, theirs, unequal)
+    totals = Counter()
+    for rule in sorted(ours.scores.keys() | theirs.scores.keys()):
+        # A rule that does not apply and one that gives every node 0 come to the same.
+        own, other = (_above_zero(each.scores.get(rule, {})) for each in (ours, theirs))
+        found += unequal(f"{rule} score", own, other)
+        totals.update(other)
+    if totals[ours.node] != totals[theirs.node]:
+        found += unequal("node", ours.node, theirs.node)
+    return found
+
+
+def _preemption(ours, theirs, unequal):
+    tied = {node for node in ours.ambiguous if ours.victims.get(node) != theirs.victims.get(node)}
+
+    def victims(answer):
+        return {
+            node: "a tie" if node in tied else sorted(keys) for node, keys in sorted(answer.victims.items())
+        }
+
+    if found := unequal("victims", victims(ours), victims(theirs)):
+        return found
+    if tied or (ours.victims and ours.costs.get(ours.node) == ours.costs.get(theirs.node)):
+        return []
+    return unequal("nominated node", ours.node, theirs.node)
+
+
+def _above_zero(scores):
+    return {node: score for node, score in sorted(scores.items()) if score}
