@@ -64,7 +64,11 @@ def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) ->
     def put(body: Object, source: object) -> None:
         if struct := KINDS.get(body["kind"]):
             obj = decoded(body, struct, source)
-            objects[body["kind"], obj.metadata.key] = obj
+            key = (body["kind"], obj.metadata.key)
+            # Applying a chart's Namespace leaves the labels that others gave it, which budgets select by.
+            if isinstance(obj, Namespace) and key in objects:
+                obj.metadata.labels = objects[key].metadata.labels | obj.metadata.labels
+            objects[key] = obj
 
     for manifest in inputs.manifests:
         if manifest.kind not in WORKLOAD_KINDS and (manifest.stored or manifest.kind not in _SETTLED_LATER):
@@ -90,8 +94,8 @@ def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) ->
     for source, body in _settled_claims(inputs, expansion):
         put(body, source)
 
-    namespaces = {each.namespace for each in (*inputs.manifests, *kept)} - {""}
-    for name in sorted(namespaces):
+    namespaces = {each.namespace for each in inputs.manifests} | {pod.namespace for pod in kept}
+    for name in sorted(namespaces - {""}):
         objects.setdefault(("Namespace", name), Namespace(meta.Meta(name)))
     for obj in objects.values():
         if isinstance(obj, Namespace):

@@ -165,6 +165,6 @@ def add_ons(snapshot: Snapshot, like: str) -> list[Pod]:
     for pod in snapshot.existing:
         if pod.bound_to == like and pod.owner and _belongs_to_node(pod) and not pod.finished:
             name = pod.owner.name if pod.daemon_set else pod.name.removesuffix(f"-{like}")
-            meta = Meta(name, pod.namespace, labels=pod.labels, owner_references=(pod.owner,))
+            meta = Meta(name, pod.namespace, labels=dict(pod.labels), owner_references=(pod.owner,))
             templates.setdefault(meta.key, Pod(meta, replace(pod.shape.spec, node_name="", affinity={})))
     return [replace(each, spec=replace(each.spec, priority=_FIRST)) for each in templates.values()]

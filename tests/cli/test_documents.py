@@ -95,6 +95,11 @@ def test_cut_off_json_is_called_json(read):
         read(JSON[:40], "a.json")
 
 
+def test_a_comment_in_json_is_not_blamed_on_yaml(read):
+    with pytest.raises(UserError, match=r"a\.json:1: not valid JSON"):
+        read("// exported\n" + JSON, "a.json")
+
+
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
     with (tmp_path / "big.yaml").open("wb") as file:
         file.truncate(MAX_BYTES + 1)

@@ -109,6 +109,8 @@ def test_a_slip_is_named_with_its_file_object_and_field(read, right, wrong, fiel
         ("kind: Deployment", "kind: deployment", "Did you mean Deployment?"),
         ("kind: Deployment", "Kind: Deployment", "Is 'Kind' meant"),
         ("apps/v1", "extensions/v1beta1", "a Deployment is apps/v1"),
+        ("kind: Deployment", "kind: \uff24\uff45\uff50\uff4c\uff4f\uff59ment", "holds a character"),
+        ("apps/v1\nkind: Deployment", "v1\nkind: list\nitems: []", "Did you mean List?"),
         ("apps/v1", "v1", "a Deployment is apps/v1"),
         ("spec:\n  replicas", "---\nspec:\n  replicas", "spec: is missing"),
     ],

@@ -1,13 +1,17 @@
 """`plan --from-cluster` against the real API server, as a user who may only read."""
 
 import json
+from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.cli.builders import claim_template, gang, limit_range, named, peers, runtime_class, workload
 from tests.support.accounts import account, edited_kubeconfig, rule
-from tests.support.objects import ZONE, node, pod, policy, priority_class
+from tests.support.objects import ZONE, namespace, node, pod, policy, priority_class
 from tests.support.waiting import wait_until
+
+POLICY_CRD = Path(__file__).parents[2] / "manifests/base/policy-crd.yaml"
 
 
 def flags_of(cluster, name, *rules):
@@ -76,6 +80,20 @@ def test_files_complete_a_gang_that_waits_in_the_cluster(cluster, reader, plan):
     second = [pod("second", 1, labels=gang("g", 2))]
     assert plan(second, *reader).nodes == {"second": "a", "first": "a"}
     assert plan([pod("new", 2)], *reader, "--pending").nodes == {"first": None, "other": "a", "new": None}
+
+
+def test_a_namespace_in_the_files_keeps_its_labels_and_so_its_budget(cluster, reader, plan):
+    cluster.create_all([node("a"), namespace("shop", {"team": "a"})])
+    budget = {"name": "a", "namespaceSelector": {"matchLabels": {"team": "a"}}, "requests": {"cpu": 1}}
+    planned = plan([namespace("shop"), policy(budgets=[budget]), pod("p", 2, namespace="shop")], *reader)
+    assert planned.pods["p"]["reason"] == "SharedLimitReached"
+
+
+def test_the_clusters_policy_applies(cluster, reader, plan):
+    cluster.install_crd(yaml.safe_load(POLICY_CRD.read_text()))
+    cluster.create_all([node("a"), policy(nodePools=[{"name": "all", "reserved": {"cpu": "1"}}])])
+    assert plan([pod("p", 4)], *reader).nodes == {"p": None}
+    assert plan([pod("p", 4)], *reader, "--scheduler-name", "other").nodes == {"p": "a"}
 
 
 def test_missing_permissions_are_named(cluster, cli, plan):

@@ -77,7 +77,7 @@ def _values(content: bytes, *, named_json: bool) -> list[tuple[int, Any]]:
     except RecursionError:
         raise Unreadable(1, TOO_DEEP) from None
     except json.JSONDecodeError as error:
-        if named_json and error.doc.lstrip().startswith(("{", "[")):
+        if named_json and error.doc.lstrip().startswith(("{", "[", "/")):
             raise Unreadable(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}") from error
     except ValueError:
         pass  # A repeated key or bytes that are not text: the YAML parser says on which line.

@@ -1,5 +1,6 @@
 """Turns documents into checked Kubernetes objects, and counts those that have no bearing on scheduling."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ Object = dict[str, Any]
 _Struct = TypeVar("_Struct")
 
 _GROUPS = {kind: schema.api_version.rpartition("/")[0] for kind, schema in SCHEMAS.items()}
+_TYPE_NAME = re.compile(r"[A-Za-z0-9./-]+")
 _LISTS = frozenset(f"{kind}List" for kind in ["", *SCHEMAS])
 
 
@@ -117,8 +119,13 @@ def _is_read(where: str, body: Object) -> bool:
         raise UserError(
             f"{where}: apiVersion: a {kind} is {SCHEMAS[kind].api_version}, not {api_version[:60]}"
         )
+    if "items" in body and "." not in group and not kind.endswith("List"):
+        rivals.append("List")
     if match := nearest(kind, (each for each in rivals if abs(len(each) - len(kind)) <= 2)):
         raise UserError(f"{where}: kind: {kind[:60]!r} is unknown. Did you mean {match}?")
+    for name in ("kind", "apiVersion"):
+        if not _TYPE_NAME.fullmatch(body[name]):
+            raise UserError(f"{where}: {name}: {body[name][:60]!a} holds a character that none can have")
     return False
 
 
