@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler.cache.columns import Vector
 from scheduler.cache.nodes import Nodes
-from scheduler.cache.storage_places import PlaceCounts, Where, bump
+from scheduler.cache.storage_places import PlaceCounts, bump
 from scheduler.model.volumes import Attachable
 
 UNLIMITED = 2**40
@@ -60,6 +60,6 @@ def _add(by_driver: dict[str, PlaceCounts[str]], driver: str, node: str, amount:
         del by_driver[driver]
 
 
-def _locate(nodes: Nodes, name: str) -> Where:
+def _locate(nodes: Nodes, name: str) -> list[int]:
     slot = nodes.slot_of(name)
-    return slice(0) if slot is None else slot
+    return [] if slot is None else [slot]

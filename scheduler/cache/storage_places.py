@@ -5,13 +5,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from scheduler.cache.columns import Mask, Vector
+from scheduler.cache.columns import Vector
 from scheduler.cache.nodes import Nodes
 
 K = TypeVar("K", bound=Hashable)
-
-Where = Mask | Vector | int | slice
-"""Anything that indexes a column."""
 
 
 def bump(counts: dict[K, int], key: K, amount: int) -> int:
@@ -20,6 +17,11 @@ def bump(counts: dict[K, int], key: K, amount: int) -> int:
     if not total:
         del counts[key]
     return total
+
+
+def unchanged_token(nodes: Nodes) -> object:
+    """The same object for as long as no node is added, removed or changed."""
+    return nodes.memo.get("unchanged", object)
 
 
 class PlaceCounts(Generic[K]):
@@ -38,9 +40,9 @@ class PlaceCounts(Generic[K]):
             if len(self._not_summed) > len(self.by_place):
                 self._nodes_token = None
 
-    def vector(self, nodes: Nodes, locate: Callable[[Nodes, K], Where]) -> Vector:
+    def vector(self, nodes: Nodes, locate: Callable[[Nodes, K], list[int]]) -> Vector:
         """Shared, and not to be written to. It costs what changed since the last call, unless a node did."""
-        token = nodes.memo.get("unchanged", object)
+        token = unchanged_token(nodes)
         if token is not self._nodes_token:
             self._nodes_token, self._not_summed = token, self.by_place
             self._sums = np.zeros(nodes.slots.size, np.int64)

@@ -16,21 +16,8 @@ BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _MORE_THAN_ANY_VOLUME = 2**80
 
-
-class Label(NamedTuple):
-    key: str
-    value: str
-
-
-Reach = Label | NodeSelector | None
-"""The nodes that can use some storage; None is all. One label is the usual case, and is quick to look up."""
-
-
-def _reach(terms: tuple[NodeSelectorTerm, ...]) -> Reach:
-    match terms:
-        case [NodeSelectorTerm([Requirement(key, "In", [value])], [])]:
-            return Label(key, value)
-    return NodeSelector(terms)
+Reach = NodeSelector | None
+"""The nodes that can use some storage. None is all of them."""
 
 
 def _bytes(quantity: Quantity, if_unreadable: int = 0) -> int:
@@ -60,7 +47,7 @@ class _Status(Wire):
 
 
 class Offer(NamedTuple):
-    """What a volume gives or a claim asks for. Offers sort by size."""
+    """What a volume gives or a claim asks for."""
 
     size: int
     access_modes: tuple[str, ...]
@@ -178,8 +165,7 @@ class PersistentVolume(Object):
 
     @property
     def reach(self) -> Reach:
-        required = self.spec.node_affinity.required if self.spec.node_affinity else None
-        return _reach(required.node_selector_terms or ()) if required else None
+        return self.spec.node_affinity.required if self.spec.node_affinity else None
 
     @property
     def attachable(self) -> Attachable | None:
@@ -220,7 +206,7 @@ class StorageClass(Object):
             )
             for term in self.allowed_topologies
         )
-        return _reach(terms) if terms else None
+        return NodeSelector(terms) if terms else None
 
 
 class _DriverSpec(Wire):
@@ -245,7 +231,7 @@ class CSIStorageCapacity(Object):
     @property
     def reach(self) -> Reach:
         requirements = compile_selector(self.node_topology).requirements
-        return _reach((NodeSelectorTerm(requirements),)) if requirements else None
+        return NodeSelector((NodeSelectorTerm(requirements),)) if requirements else None
 
 
 class _Allocatable(Wire):
