@@ -6,6 +6,7 @@ INSTALLED := .venv/installed
 
 # Most tests wait on a control plane, so three workers keep two cores busy.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q scheduler
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)

@@ -30,6 +30,8 @@ _MAX_RETRY_SECONDS = 5.0
 # The API server abandons a request after a minute, so by then one with no reply can no longer land.
 _SETTLE_SECONDS = 70.0
 _FAILURES_BEFORE_REPORTING = 4
+# Admission runs before the write, so these are definite refusals even when they come with a 500.
+_ADMISSION_FAILURES = ("failed calling webhook", "admission webhook")
 _POD = msgspec.json.Decoder(Pod)
 
 
@@ -38,7 +40,7 @@ class _Refused(Exception):
 
 
 class _Withdrawn(Exception):
-    """This replica stopped leading. If the outcome is unknown, the next term's fresh list settles it."""
+    """This replica stopped leading, and no binding that it sent can still land."""
 
 
 class Binder:
@@ -95,14 +97,14 @@ class Binder:
                 await self._provide_volumes(pod, guard)
             landed = await self._send_until_known(bind, guard, own)
         except _Withdrawn:
+            self._engine.not_bound(pod, refused=False)
             return "this replica of Loadline is no longer the leader"
         except (_Refused, VolumeError) as refusal:
             message = f"Binding rejected: {refusal}"
-            if guard():
-                self._engine.not_bound(pod, refused=True)
-                if own:
-                    metrics.attempts(self._engine.scheduler_name, "error").inc()
-                    self._reporter.report(Wait(pod, SCHEDULER_ERROR, message))
+            self._engine.not_bound(pod, refused=guard())
+            if own and guard():
+                metrics.attempts(self._engine.scheduler_name, "error").inc()
+                self._reporter.report(Wait(pod, SCHEDULER_ERROR, message))
             log.info("%s was not bound to %s: %s", pod.key, bind.node, refusal)
             return message
         finally:
@@ -145,7 +147,11 @@ class Binder:
         failures = 0
         while pod.assumed:
             if not guard():
-                raise _Withdrawn
+                if _is_settled(in_doubt_since):
+                    raise _Withdrawn
+                # It is not sent again, since another leader may have filled the node.
+                await self._pause(failures)
+                continue
             if in_doubt_since is None and nodes.slot_of(bind.node) is None:
                 raise _Refused(f'node "{bind.node}" was deleted')
             try:
@@ -158,15 +164,16 @@ class Binder:
                 if reply.ok:
                     return True
                 problem = reply.message
-                if reply.status >= 500 or reply.status == 408:
+                by_admission = any(words in problem for words in _ADMISSION_FAILURES)
+                if not by_admission and (reply.status >= 500 or reply.status == 408):
                     in_doubt_since = time.monotonic()
-                elif not is_transient(reply.status):
+                elif by_admission or not is_transient(reply.status):
                     if in_doubt_since is None and reply.status != 409:
                         raise _Refused(problem)
                     if (node := await self._bound_to(pod)) is not None:
                         if node:
                             return node == bind.node
-                        if in_doubt_since is None or time.monotonic() - in_doubt_since > _SETTLE_SECONDS:
+                        if _is_settled(in_doubt_since):
                             raise _Refused(problem)
             failures += 1
             metrics.BINDING_RETRIES.inc()
@@ -194,3 +201,7 @@ class Binder:
             )
         finally:
             self._count(1)
+
+
+def _is_settled(in_doubt_since: float | None) -> bool:
+    return in_doubt_since is None or time.monotonic() - in_doubt_since > _SETTLE_SECONDS

@@ -223,8 +223,9 @@ class Controller:
         self._binder.give_up_volumes()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._binder.drained(), _BINDING_DRAIN_SECONDS)
-        if self._elector and self._synced:
-            await self._elector.release()
+            # With a binding still in doubt, the Lease is left to expire, which gives it time to land.
+            if self._elector and self._synced:
+                await self._elector.release()
         self._reporter.give_way(False)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._reporter.drained(), _EVENT_DRAIN_SECONDS)

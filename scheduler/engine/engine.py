@@ -132,15 +132,18 @@ class Engine:
             self.queue.back_off(eviction.preemptor)
 
     def take_over(self) -> None:
-        """Starts afresh from what the API server says, since another replica may have been deciding."""
+        """Starts afresh from what the API server says, since another replica may have been deciding.
+
+        A pod that is still assumed stays so, since its binding may yet land.
+        """
         for pod in self.cluster.pods.values():
             pod.evicting = False
-            self.not_bound(pod, refused=False)
-        for pod in self.queue.entries:
+        waiting = [pod for pod in self.queue.entries if not pod.placed]
+        for pod in waiting:
             self.cluster.release_hold(pod)
             if self.cluster.nodes.slot_of(pod.nominated_to) is not None:
                 self.cluster.hold(pod, Hold(pod.nominated_to))
-        for pod in self.queue.entries:
+        for pod in waiting:
             self.queue.add(pod, first=self._completes_gang(pod))
 
     def _decide(self, pod: PodRecord) -> list[Decision]:

@@ -82,12 +82,13 @@ def test_the_demo_shows_placements_and_the_benefit_of_the_policy(tmp_path):
     assert [row(text, f"encoder-{n}")[-1] for n in (1, 2, 3)] == ["lab-1", "lab-1", "(waits)"]
     assert "encoder-3 waits: 0/4 nodes are available: 4 Insufficient example.com/fpga." in text
     assert row(text, "analytics")[-2:] == ["compute-1", "memory-1"]
-    assert row(text, "compute-1")[-2:] == ["190G (297%)", "48G (75%)"]
+    assert row(text, "compute-1")[-2:] == ["166G (259%)", "48G (75%)"]
     assert [row(text, node)[-1] for node in ("web-1", "lab-1", "memory-1")] == [
         "1G (6%)",
         "28G (88%)",
         "118G (92%)",
     ]
+    assert text.strip() in (Path(__file__).parents[2] / "README.md").read_text()
     assert users_kubeconfig.read_text() == "not: [a kubeconfig"
 
 

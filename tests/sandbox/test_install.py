@@ -91,5 +91,5 @@ def test_a_git_url_gives_the_demo_and_with_it_the_scheduler(source, tmp_path):
     for arguments in (["init"], ["add", "."], ["commit", "--message=Copy"]):
         run(*git, *arguments, cwd=source)
     environment = Environment(tmp_path / "environment")
-    environment.install(f"kube-loadline[sandbox] @ git+{source.as_uri()}", sandbox=True)
+    environment.install(f"kube-loadline[sandbox] @ git+file://localhost{source}", sandbox=True)
     assert_demo_works(environment)
