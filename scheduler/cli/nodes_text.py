@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from scheduler.cli import output
 from scheduler.engine.overview import Load, NodeView, SharedLimit
 from scheduler.engine.overview_policy import RefusedPod
-from scheduler.model.quantity import CPU, MEMORY, PODS
+from scheduler.model.quantity import CPU, MEMORY, PODS, is_bytes
 from scheduler.rules.figures import figure
 
 _BAR_CELLS = 20
 _LONGEST_LIST = 20
+_UNITS = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _HEADERS = ("NODE", "RESOURCE", "LOAD", "REQUESTS", "LIMITS", "ALLOCATABLE", "ADD-ONS", "NOTES")
 _LEGEND = "@ add-ons   # other requests   = limits   . free   > limits beyond allocatable"
 
@@ -36,7 +37,7 @@ def show(
         _show_refused(refused)
 
 
-def bar(load: Load) -> str:
+def _bar(load: Load) -> str:
     def cells(amount: int) -> int:
         # Only nothing looks empty, and only all looks full.
         if not amount or amount >= load.allocatable:
@@ -62,10 +63,10 @@ def _row(name: str, resource: str, load: Load, notes: list[str]) -> list[str]:
     return [
         name,
         resource,
-        bar(load),
+        _bar(load),
         _share(resource, load.requests, load.allocatable),
         "-" if resource == PODS else _share(resource, load.limits, load.allocatable),
-        figure(resource, load.allocatable),
+        _figure(resource, load.allocatable),
         _share(resource, load.add_ons, load.allocatable),
         ", ".join(notes),
     ]
@@ -75,18 +76,26 @@ def _shared_row(each: SharedLimit) -> list[str]:
     return [
         each.budget or "(cluster)",
         each.resource,
-        bar(Load(each.limit, each.requests, each.requests, 0, 0)),
+        _bar(Load(each.limit, each.requests, each.requests, 0, 0)),
         _share(each.resource, each.requests, each.limit),
-        figure(each.resource, each.limit),
+        _figure(each.resource, each.limit),
     ]
+
+
+def _figure(resource: str, amount: int) -> str:
+    """Bytes are rounded to the largest unit, so that a column of them can be compared by eye."""
+    power = min((amount.bit_length() - 1) // 10, len(_UNITS))
+    if not is_bytes(resource) or power < 1:
+        return figure(resource, amount)
+    return f"{amount / 1024**power:.1f}".removesuffix(".0") + _UNITS[power - 1]
 
 
 def _share(resource: str, amount: int, whole: int) -> str:
     if not whole:
-        return figure(resource, amount)
+        return _figure(resource, amount)
     # Rounded away from 100%, which then means exactly full.
     percent = amount * 100 // whole if amount <= whole else -(-amount * 100 // whole)
-    return f"{figure(resource, amount)} ({percent}%)"
+    return f"{_figure(resource, amount)} ({percent}%)"
 
 
 def _show_memory_risk(nodes: list[NodeView], unbounded_pods: int) -> None:
@@ -101,7 +110,7 @@ def _show_memory_risk(nodes: list[NodeView], unbounded_pods: int) -> None:
     for name in worst_first[:_LONGEST_LIST]:
         limits, allocatable = loads[name].limits, loads[name].allocatable
         share = _share(MEMORY, limits, allocatable)
-        output.line(f"  {name}: limits {share}, allocatable {figure(MEMORY, allocatable)}")
+        output.line(f"  {name}: limits {share}, allocatable {_figure(MEMORY, allocatable)}")
     _show_remainder(len(nodes), "--at-risk")
     if unbounded_pods:
         output.line(

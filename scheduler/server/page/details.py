@@ -24,7 +24,8 @@ def node(source: Source, name: str) -> Json | None:
         return None
     record, (view,) = cluster.nodes.records[slot], overview.node_views(cluster, [slot])
     pods = sorted(cluster.pods_on[slot], key=lambda each: (each.is_add_on, each.key))
-    return msgspec.to_builtins(view) | {  # type: ignore[no-any-return]
+    data: Json = msgspec.to_builtins(view)
+    return data | {
         "labels": record.labels,
         "taints": [str(each) for each in record.taints],
         "pods": [_placed_pod(each) for each in pods],
@@ -36,7 +37,16 @@ def pod(source: Source, key: str) -> Json | None:
     if record is None:
         return None
     _follow_nominations(source.engine)
-    explained = explain(source.engine, record)
+    # An explanation can take seconds, and the page asks again and again.
+    data = source.explained.get((key, record.version, source.cluster.revision)) or _explain(
+        source.engine, record
+    )
+    source.explained[key, record.version, source.cluster.revision] = data
+    return data
+
+
+def _explain(engine: Engine, pod: PodRecord) -> Json:
+    explained = explain(engine, pod)
     leaders = [each for each in explained.nodes[:_LEADING_NODES] if each.feasible]
     data: Json = msgspec.to_builtins(msgspec.structs.replace(explained, nodes=leaders))
     _shorten_groups(data)

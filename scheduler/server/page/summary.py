@@ -29,7 +29,7 @@ def summary(source: Source, resource: str, group: str, find: str) -> Json:
     return {
         "server": source.server,
         "live": source.feed.live,
-        "policyProblem": cluster.policy_problem,
+        "warning": _warning(source),
         "counts": {
             "nodes": len(cluster.nodes),
             "placed": sum(map(len, cluster.pods_on.values())),
@@ -45,6 +45,12 @@ def summary(source: Source, resource: str, group: str, find: str) -> Json:
         "waiting": _waiting([pod for pod in waiting if find in f"{pod.key} {gang_key(pod) or ''}".lower()]),
         "gangs": _gangs(cluster, find),
     }
+
+
+def _warning(source: Source) -> str:
+    if problem := source.cluster.policy_problem:
+        return f"the scheduling policy has never been accepted: {problem}"
+    return source.feed.warning
 
 
 def _total(cluster: Cluster, resource: str) -> Json:

@@ -68,8 +68,10 @@ function drawCluster() {
   for (const radio of document.querySelectorAll("input[type=radio]")) {
     radio.checked = radio.value === (radio.name === "resource" ? cluster.resource : view.measure);
   }
-  byId("group").value = cluster.group;
-  byId("sort").value = view.sort;
+  // Setting a value that is already there would disturb a menu that is open.
+  for (const [id, value] of [["group", cluster.group], ["sort", view.sort]]) {
+    if (byId(id).value !== value) byId(id).value = value;
+  }
   byId("server").textContent = cluster.server;
   byId("no-nodes").hidden = cluster.nodes.name.length > 0;
   byId("no-nodes").textContent = cluster.counts.nodes ? "No node matches." : "The cluster has no nodes.";
@@ -82,11 +84,11 @@ function drawPanel(changes) {
 
 function drawConnection(fault) {
   const behind = !fault && !cluster.live && "The API server is out of reach. What is shown may be out of date.";
-  const broken = cluster?.policyProblem && `The scheduling policy has never been accepted: ${cluster.policyProblem}`;
+  const warning = cluster?.warning && `Warning: ${cluster.warning}`;
   draw(byId("state"), fault ? "Disconnected" : behind ? "Reconnecting" : "Live", (text) => text);
-  draw(byId("alert"), fault || behind || broken || "", (text) => text);
+  draw(byId("alert"), fault || behind || warning || "", (text) => text);
   byId("state").className = `tag ${fault || behind ? "bad" : "good"}`;
-  byId("alert").hidden = !(fault || behind || broken);
+  byId("alert").hidden = !(fault || behind || warning);
 }
 
 function closePanel() {

@@ -60,14 +60,14 @@ function pod(data) {
   const tone = ["Fits", "Bound"].includes(outcome) ? "good" : "warn";
   const suggestion = ({ text, node: where, nodeCount }) => [
     text,
-    el("small", {}, "It would then fit ", link("node", where), nodeCount > 1 && ` and ${count(nodeCount - 1, "other")}`),
+    where && el("small", {}, "It then fits ", link("node", where), nodeCount > 1 && ` and ${count(nodeCount - 1, "other")}`),
   ];
   const leader = ({ name, total, scores }) => [
     [link("node", name), el("small", {}, Object.entries(scores).map((pair) => pair.join(" ")).join(", "))],
     number(total),
   ];
   return [
-    el("p", { class: `verdict ${tone}` }, `This pod ${summary}`),
+    el("p", { class: `verdict ${tone}` }, `This pod ${summary}.`),
     quiet(`Requests: ${requested(data.requests)}. Scheduler: ${data.schedulerName}.`, chosen && [" Node: ", link("node", chosen)]),
     data.notes.map((note) => el("p", {}, note)),
     suggestions.length > 0 && section("What would make it fit", items("advice", suggestions.map(suggestion))),
@@ -94,11 +94,9 @@ function gangSection(gang) {
 }
 
 function refusals({ groups, otherNodes }) {
-  const group = ({ reasons, details, nodes, count: all }) => [
+  const group = ({ details, nodes, count: all }) => [
     el("strong", {}, count(all, "node")),
-    reasons.map((reason, index) =>
-      el("p", {}, reason.replace(/^node\(s\) /, ""), details[index] && el("small", {}, `${nodes[0]}: ${details[index]}`)),
-    ),
+    details.map((detail) => el("p", {}, detail)),
     el("small", {}, links("node", nodes), all > nodes.length && ` and ${number(all - nodes.length)} more`),
   ];
   return [
