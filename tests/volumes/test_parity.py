@@ -7,9 +7,11 @@ from scheduler.cache.storage import KINDS
 from scheduler.rules import volume_binding, volume_limits, volume_restrictions, volume_zone
 from tests.parity.oracle import Oracle
 from tests.parity.subject import Subject, key_of
-from tests.support.objects import ZONE, node, pod
+from tests.support.objects import HOSTNAME, ZONE, node, pod
+from tests.volumes import objects as make
 from tests.volumes.generate import cluster_storage, pod_volumes
 
+GATED = {"schedulingGates": [{"name": "turn"}]}
 MUST_OCCUR = (
     volume_restrictions.DISK_REASON,
     volume_restrictions.IN_USE_REASON,
@@ -37,7 +39,7 @@ def _create(cluster, rng, count):
     nodes = [_node(rng, f"n{i}") for i in range(8)]
     storage = cluster_storage(rng, nodes)
     placed = [pod(f"old{i}", node=f"n{i % 8}") for i in range(12)]
-    incoming = [pod(f"new{i}", schedulingGates=[{"name": "turn"}]) for i in range(count)]
+    incoming = [pod(f"new{i}", **GATED) for i in range(count)]
     for each in placed + incoming:
         each["spec"]["volumes"], made = pod_volumes(rng, storage, each)
         storage += made
@@ -57,23 +59,27 @@ def _verdict(answer):
     return answer.feasible, answer.message if counts_nodes else answer.message.partition(". ")[0]
 
 
-def compare(cluster, seed, count):
-    """Returns kube-scheduler's answers, and fails at the first that is not the engine's."""
-    names, subject, answers = _create(cluster, random.Random(seed), count), Subject(seed), []
+def _answers(cluster, names):
+    """Lifts each pod's gate and yields both answers. The engine then follows kube-scheduler's."""
+    subject = Subject(0)
     for kind in ("Namespace", "Node", "Pod", *KINDS):
         for each in sorted(cluster.list(kind), key=key_of):
             subject.observe(each | {"kind": kind})
     with closing(Oracle(cluster.plane)) as oracle:
         for name in names:
-            released, key = (
-                cluster.patch("pods", name, {"spec": {"schedulingGates": None}}),
-                f"default/{name}",
-            )
-            subject.observe(released)
+            key = f"default/{name}"
+            subject.observe(cluster.patch("pods", name, {"spec": {"schedulingGates": None}}))
             ours, theirs = subject.answer(key), oracle.answer(key)
-            assert _verdict(ours) == _verdict(theirs), (seed, name, released["spec"]["volumes"])
+            yield name, ours, theirs
             subject.follow(key, theirs)
-            answers.append(theirs)
+
+
+def compare(cluster, seed, count):
+    """Returns kube-scheduler's answers, and fails at the first that is not the engine's."""
+    answers = []
+    for name, ours, theirs in _answers(cluster, _create(cluster, random.Random(seed), count)):
+        assert _verdict(ours) == _verdict(theirs), f"seed {seed}, pod {name}"
+        answers.append(theirs)
     return answers
 
 
@@ -81,3 +87,43 @@ def test_feasible_nodes_and_refusals_are_kube_schedulers(cluster):
     answers = compare(cluster, seed=1, count=200)
     assert sum(not each.message for each in answers) > 30
     assert [reason for reason in MUST_OCCUR if not any(reason in each.message for each in answers)] == []
+
+
+def test_the_documented_differences_are_real(cluster):
+    by_name = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}]
+    sources = {
+        "by-name": ["named"],
+        "twice": ["twice", "twice"],
+        "first": ["shared"],
+        "second": ["shared"],
+        "borrower": ["owner-v0"],
+    }
+    owner = cluster.create(make.user("owner", make.EPHEMERAL, node="a"))["metadata"]
+    cluster.create_all(
+        [
+            *map(node, "ab"),
+            *make.bound("named", terms=by_name),
+            make.storage_class("local"),
+            make.claim("twice"),
+            make.volume("single"),
+            make.storage_class("mixed", make.DRIVER),
+            make.claim("shared", of="mixed"),
+            make.volume("near", of="mixed", terms=make.host("a")),
+            *make.bound("owner-v0", mode="ReadWriteOncePod", metadata=make.owned_by("owner", owner["uid"])),
+            *(
+                make.user(name, *each, nodeSelector={HOSTNAME: "a"} if name == "first" else {}, **GATED)
+                for name, each in sources.items()
+            ),
+        ]
+    )
+    found = {
+        name: ["".join(sorted(each.feasible)) for each in answers]
+        for name, *answers in _answers(cluster, sources)
+    }
+    assert found == {
+        "by-name": ["a", "ab"],
+        "twice": ["ab", ""],
+        "first": ["a", "a"],
+        "second": ["a", "ab"],
+        "borrower": ["", "ab"],
+    }
