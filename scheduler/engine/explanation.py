@@ -92,7 +92,7 @@ def explain(engine: Engine, pod: PodRecord) -> Explanation:
         requests={name: amount for name, amount in sorted(pod.demand.requests.items()) if name != PODS},
         gates=[each.name for each in pod.shape.spec.scheduling_gates],
     )
-    with unnoticed(engine, pod):
+    with unnoticed(engine):
         if pod.finished or (pod.terminating and not pod.placed):
             told.outcome, told.node = Outcome.ENDED, pod.bound_to or None
             state = f"has {pod.phase.lower()}" if pod.finished else "is being deleted"

@@ -31,23 +31,22 @@ class Rehearsal(NamedTuple):
 
 
 @contextmanager
-def unnoticed(engine: Engine, pod: PodRecord) -> Iterator[None]:
-    """Around all the trials for one pod: they wake nobody, and its gang keeps its order of arrival."""
-    cluster = engine.cluster
-    engine.queue.notice(cluster.take_changes())
-    arrivals = dict(gang.waiting) if (gang := cluster.gangs.of(pod)) else {}
+def unnoticed(engine: Engine) -> Iterator[None]:
+    """Trials inside this wake no waiting pod."""
+    engine.queue.notice(engine.cluster.take_changes())
     try:
         yield
     finally:
-        cluster.take_changes()
-        if gang := cluster.gangs.of(pod):
-            gang.waiting = arrivals
+        engine.cluster.take_changes()
 
 
 def waiting_with(cluster: Cluster, pod: PodRecord) -> list[PodRecord]:
-    """The pods that its scheduler decides in one step with this one, itself included."""
+    """The pods that its scheduler decides in one step with this one, itself included, in order of arrival."""
     gang = cluster.gangs.of(pod)
-    return [each for each in gang.waiting if each.scheduler_name == pod.scheduler_name] if gang else [pod]
+    if gang is None:
+        return [pod]
+    members = filter(gang.waiting.__contains__, cluster.pods.values())
+    return [each for each in members if each.scheduler_name == pod.scheduler_name]
 
 
 def rehearse(cluster: Cluster, pod: PodRecord) -> Rehearsal:
@@ -75,9 +74,6 @@ def rehearse(cluster: Cluster, pod: PodRecord) -> Rehearsal:
             victim.evicting = False
         cluster.holds.clear()
         cluster.holds.update(holds)
-        # The gang's other trials must see its members in the order in which this one did.
-        if gang := cluster.gangs.of(pod):
-            gang.waiting = dict.fromkeys(members) | gang.waiting
 
 
 def try_gang(cluster: Cluster, members: list[PodRecord], need: int) -> Outcome:

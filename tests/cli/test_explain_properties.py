@@ -12,6 +12,7 @@ from scheduler.engine.explanation import explain
 from scheduler.model.quantity import amount, to_quantity
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy
+from tests.volumes.objects import claim, host, storage_class, user, volume
 
 GANG, MINIMUM = "pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.sigs.k8s.io/min-available"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -93,7 +94,7 @@ def state(world):
             for slot, record in cluster.nodes.records.items()
         ],
         [
-            (list(each.waiting), set(each.placed), dict(each.minimums))
+            (set(each.waiting), set(each.placed), dict(each.minimums))
             for each in cluster.gangs.by_key.values()
         ],
         list(cluster.holds.items()),
@@ -175,6 +176,30 @@ def test_it_changes_nothing(explained):
             assert explain(world.engine, placed).outcome == "Bound"
         untouched = World(*objects, *waiting)
         assert (world.run(), world.evicted) == (untouched.run(), untouched.evicted), seed
+
+
+def test_a_volume_that_a_trial_reserved_is_free_again():
+    labels = {GANG: "g", MINIMUM: "2"}
+    world = World(node("a"), node("b"), storage_class("local"), volume("disk", terms=host("b")))
+    world.add(claim("one"), claim("two"), user("w0", "one", labels=labels), user("w1", "two", labels=labels))
+    gang = explain(world.engine, world.pod("w0")).gang
+    assert (gang.fitting, gang.blocked) == (1, "w1")
+    assert "no volume for claim default/two" in gang.groups[0].details[0]
+
+    world.add(claim("three"), user("lone", "three"))
+    assert explain(world.engine, world.pod("lone")).node == "b"
+    world.remove("lone").add(claim("four"), user("last", "four"))
+    assert world.run() == {"last": "b"}
+
+
+def test_a_preemptor_is_seen_to_wait_for_its_victims():
+    world = World(node("a"), pod("low", "3", node="a"), pod("high", "3", priority=1))
+    world.run()
+    told = explain(world.engine, world.pod("high"))
+    assert (told.outcome, told.node, told.victims) == ("Preempts", "a", [])
+    assert told.summary.startswith("waits for evicted pods to leave")
+    assert world.pod("low").evicting
+    assert world.remove("low").run() == {"high": "a"}
 
 
 def test_it_agrees_with_the_engine(explained):
