@@ -1,6 +1,7 @@
 """Puts the controller and its listener together, and runs them until a signal."""
 
 import asyncio
+import logging
 import signal
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ from scheduler.server.extender_access import Access, is_loopback
 from scheduler.server.listener import health_routes, join_address, listening
 from scheduler.server.tls import Tls, TlsFiles
 from scheduler.telemetry import logs
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,8 @@ async def _serve(flags: RunFlags, credentials: Credentials, settings: Settings, 
     app = web.Application()
     app.add_routes(health_routes(controller))
     in_use = flags.extender_bind or flags.extender_allow_anonymous or access.asks_certificate
+    if in_use and flags.leader_elect and (flags.advertise_address or flags.listen).host in ("0.0.0.0", "::"):
+        log.warning("A standby on another host cannot pass extender calls here: set --advertise-address")
     extender = ExtenderRoutes(controller, access, binds=flags.extender_bind, in_use=in_use)
     app.add_routes(extender.routes())
     async with (

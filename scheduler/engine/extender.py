@@ -139,7 +139,8 @@ class Extender:
         for pod in self._cluster.pods.values():
             shown = pod.unscheduled
             if shown and shown.reason == UNSCHEDULABLE and not self._engine.takes(pod):
-                self.refused.setdefault(pod.key, Refused(pod.uid, self._clock(), {}))
+                earlier = self.refused.get(pod.key)
+                self.refused[pod.key] = Refused(pod.uid, self._clock(), earlier.victims if earlier else {})
 
     def refused_in_order(self) -> list[str]:
         """By priority, so that those woken first are those that kube-scheduler would try first."""

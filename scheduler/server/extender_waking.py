@@ -57,7 +57,7 @@ class Waker:
             except Exception:
                 # One odd pod must not stop the others.
                 log.exception("Loadline failed while deciding %s", key)
-                del self._extender.refused[key]
+                self._extender.refused.pop(key, None)
             # The first to be woken may take the room, and the rest then need no write.
             if len(due) == _WRITES_AT_ONCE or time.monotonic() > pause_at:
                 await asyncio.gather(asyncio.sleep(0), *map(self._wake, due))

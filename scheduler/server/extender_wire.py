@@ -25,10 +25,9 @@ MAX_POD_BYTES = 3 << 20
 _MAX_POD_VALUES = 20_000
 _MAX_NAMES_BYTES = 6 << 20
 _MAX_KEYS = 1000
-_MAX_VICTIMS = 200_000
+_MAX_ENTRIES = 500_000
 _NULL = Raw(b"null")
 _POD = inspect.type_info(Pod)
-_ANYTHING = inspect.AnyType()
 
 T = TypeVar("T")
 
@@ -65,10 +64,14 @@ class _Budget:
     """Stops a decoder once it has made too many objects. Decoding never yields, so one count serves all."""
 
     left: ClassVar[int] = 0
+    left_in_body: ClassVar[int] = 0
 
     @classmethod
     def spend(cls) -> None:
         cls.left -= 1
+        cls.left_in_body -= 1
+        if cls.left_in_body < 0:
+            raise BadCall(f"the body has more than {_MAX_ENTRIES} nodes, victims and keys in all", 413)
         if cls.left < 0:
             raise OverflowError
 
@@ -93,7 +96,7 @@ class _Item(msgspec.Struct, gc=False):
 
 
 def read_nodes_call(body: bytes | bytearray) -> NodesCall:
-    call = _fields(body, "the body")
+    call = _envelope(body)
     pod = _pod(call)
     if "nodenames" in call:
         if len(call["nodenames"]) > _MAX_NAMES_BYTES:
@@ -116,7 +119,7 @@ def read_nodes_call(body: bytes | bytearray) -> NodesCall:
 
 
 def read_preempt_call(body: bytes | bytearray) -> PreemptCall:
-    call = _fields(body, "the body")
+    call = _envelope(body)
     pod = _pod(call)
     field = next(
         (each for each in ("NodeNameToMetaVictims", "NodeNameToVictims") if each.lower() in call), ""
@@ -124,14 +127,12 @@ def read_preempt_call(body: bytes | bytearray) -> PreemptCall:
     if not field:
         raise BadCall("the body has neither NodeNameToMetaVictims nor NodeNameToVictims")
     uid_path = ("UID",) if "Meta" in field else ("metadata", "uid")
-    proposed, total = {}, 0
+    proposed = {}
     for node, raw in _read(call[field.lower()], dict[_Key, Raw], field, MAX_NODES).items():
         where = f"{field}[{node[:253]}]"
         victims = _fields(raw, where)
         pods = victims.get("pods", Raw(b"[]"))
-        items = _read(pods, list[_Item], f"{where}.Pods", _MAX_VICTIMS)
-        if (total := total + len(items)) > _MAX_VICTIMS:
-            raise BadCall(f"{field} has more than {_MAX_VICTIMS} victims", 413)
+        items = _read(pods, list[_Item], f"{where}.Pods", _MAX_ENTRIES)
         uids = [
             item.uid
             or (item.metadata and item.metadata.uid)
@@ -144,7 +145,7 @@ def read_preempt_call(body: bytes | bytearray) -> PreemptCall:
 
 
 def read_bind_call(body: bytes | bytearray) -> BindCall:
-    call = _fields(body, "the body")
+    call = _envelope(body)
 
     def text(field: str) -> str:
         value = _read(call.get(field.lower(), Raw(b'""')), str, field)
@@ -213,6 +214,11 @@ def _fields(raw: bytes | bytearray | Raw, where: str) -> dict[str, Raw]:
     return {key.lower(): value for key, value in fields.items() if value != _NULL}
 
 
+def _envelope(body: bytes | bytearray) -> dict[str, Raw]:
+    _Budget.left_in_body = _MAX_ENTRIES
+    return _fields(body, "the body")
+
+
 def _text(raw: Raw, where: str, *path: str) -> str:
     for key in path:
         fields, where = _fields(raw, where), f"{where}.{key}"
@@ -260,5 +266,8 @@ def _respelt(value: Any, kind: inspect.Type, counter: Iterator[int]) -> Any:
         item = kind.item_type if isinstance(kind, inspect.VarTupleType) else kind
         return [_respelt(each, item, counter) for each in value]
     if isinstance(value, dict):
-        return {key: _respelt(each, _ANYTHING, counter) for key, each in value.items()}
+        item = kind.value_type if isinstance(kind, inspect.DictType) else kind
+        return {key: _respelt(each, item, counter) for key, each in value.items()}
+    if isinstance(kind, inspect.AnyType) and isinstance(value, int) and not -(2**31) <= value < 2**31:
+        raise BadCall(f"Pod cannot be read: {value} is out of range for a weight, a skew or a count")
     return value

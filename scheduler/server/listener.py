@@ -1,15 +1,22 @@
 """The scheduler's one listener, with its probes and metrics."""
 
+import logging
 import os
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from scheduler.controller.controller import Controller
 from scheduler.model.errors import UserError
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Bytes that are not HTTP get a 400 that says so, and anyone can send them: they earn no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def health_routes(controller: Controller) -> list[web.RouteDef]:
@@ -36,6 +43,7 @@ def join_address(host: str, port: int) -> str:
 async def listening(
     app: web.Application, host: str, port: int, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
     await runner.setup()
     try:

@@ -167,3 +167,9 @@ def test_a_new_leader_wakes_the_waiting_pods_that_fit_by_priority():
     )
     desk.extender.adopt_waiting()
     assert desk.due() == ["high", "low"]
+
+    # Another replica may have refused it again between two terms of this one.
+    desk.extender.refused["default/low"].woken = True
+    assert desk.due() == ["high"]
+    desk.extender.adopt_waiting()
+    assert desk.due() == ["high", "low"]
