@@ -37,7 +37,10 @@ class Inputs:
             documents = [document for path in files for document in read_documents(path)]
             found = read_manifests(documents, self.namespace)
             if from_cluster is None and not any(each.kind == "Node" for each in found.objects):
-                self.cluster = _connect(kubeconfig, context)
+                try:
+                    self.cluster = _connect(kubeconfig, context)
+                except UserError as error:
+                    raise UserError(f"the files hold no Node, so the cluster is needed: {error}") from error
                 self.namespace = namespace or self.cluster.namespace
                 found = read_manifests(documents, self.namespace)
         _report(found)

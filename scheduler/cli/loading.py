@@ -19,7 +19,7 @@ from scheduler.model.node import Node
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.policy_document import PolicyError, parse_policy, policy_in_force
 from scheduler.model.quantity import PODS
-from scheduler.model.record import PodRecord, record_of
+from scheduler.model.record import record_of
 from scheduler.model.workloads import Namespace
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -37,21 +37,6 @@ class Loaded(NamedTuple):
 
 def load_engine(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
     return Loaded(*fill(load_snapshot(inputs, policy, scheduler_name)))
-
-
-def named_pods(inputs: Inputs, loaded: Loaded, pod: str | None) -> list[PodRecord]:
-    """The pod that POD names or, without one, the first pod of each of the files' workloads."""
-    if pod is None:
-        firsts: dict[tuple[str, str], PodRecord] = {}
-        for each in loaded.wanted:
-            firsts.setdefault((each.pod.namespace, each.workload), each.pod)
-        if not firsts:
-            raise UserError("the files hold no pod that awaits a node")
-        return list(firsts.values())
-    namespace, name = inputs.split(pod)
-    if (found := loaded.engine.cluster.pods.get(f"{namespace}/{name}")) is None:
-        raise UserError(f"there is no pod {name!r} in the namespace {namespace!r}")
-    return [found]
 
 
 def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Snapshot:

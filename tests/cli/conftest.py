@@ -1,12 +1,17 @@
 """Runs the command line in this process."""
 
 import json
+import os
+import subprocess
+import sys
 from itertools import count
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from scheduler.cli.main import main
+from scheduler.sandbox.binaries import program
 
 
 @pytest.fixture
@@ -27,6 +32,18 @@ def cli(tmp_path, monkeypatch):
         return CliRunner().invoke(main, words, input=stdin, catch_exceptions=False, prog_name="loadline")
 
     return run
+
+
+@pytest.fixture
+def shell(module_cluster, tmp_path):
+    """Runs a line in bash, with the installed commands and kubectl on the path."""
+    folders = [Path(sys.executable).parent, Path(program("kubectl")).parent, os.environ["PATH"]]
+    env = os.environ | {
+        "PATH": os.pathsep.join(map(str, folders)),
+        "KUBECONFIG": str(module_cluster.kubeconfig),
+        "KUBECACHEDIR": str(tmp_path / "kubectl-cache"),
+    }
+    return lambda script: subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
 
 
 @pytest.fixture

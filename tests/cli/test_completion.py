@@ -1,26 +1,17 @@
 """`kubectl loadline`, and completion in bash and through kubectl."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from scheduler.cli.commands.completion import complete_for_kubectl
-from scheduler.sandbox.binaries import program
 from tests.support.objects import node, pod
 
 
-@pytest.fixture(scope="module")
-def shell(module_cluster):
+@pytest.fixture(scope="module", autouse=True)
+def names(module_cluster):
     module_cluster.create_all([node("worker"), pod("web"), pod("db"), pod("dns", namespace="kube-system")])
-    folders = [Path(sys.executable).parent, Path(program("kubectl")).parent, os.environ["PATH"]]
-    env = os.environ | {
-        "PATH": os.pathsep.join(map(str, folders)),
-        "KUBECONFIG": str(module_cluster.kubeconfig),
-    }
-    return lambda script: subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
 
 
 def test_bash_completes_a_pods_name(shell):
@@ -48,7 +39,7 @@ OFFERS = {
 
 
 @pytest.mark.parametrize("words, offers", OFFERS.values(), ids=OFFERS)
-def test_offers(shell, module_cluster, monkeypatch, capsys, words, offers):
+def test_offers(module_cluster, monkeypatch, capsys, words, offers):
     monkeypatch.setenv("KUBECONFIG", str(module_cluster.kubeconfig))
     monkeypatch.setattr(sys, "argv", ["kubectl_complete-loadline", *words])
     complete_for_kubectl()

@@ -122,6 +122,13 @@ def test_a_missing_permission_is_named(module_cluster, start_ui):
     assert "no permission to list nodes" in blind.log() and "Serving" not in blind.log()
 
 
+def test_an_unreachable_cluster_is_named(module_cluster, start_ui):
+    server = f"https://127.0.0.1:{module_cluster.plane.workspace.reserve_port()}"
+    lost = start_ui(edited_kubeconfig(module_cluster.kubeconfig, cluster={"server": server}), ready=False)
+    assert lost.process.popen.wait(60) == 2
+    assert lost.process.log().startswith(f"Error: cannot reach the API server at {server}")
+
+
 def test_it_does_without_the_kinds_that_it_may_not_list(ui, module_cluster, start_ui):
     narrow = start_ui(kubeconfig_of(module_cluster, "narrow", rule("list watch", "pods nodes")))
     data = ask(narrow).json()

@@ -1,7 +1,11 @@
 // Amounts as a person reads them. CPU arrives in millicores and everything else in base units.
 
 const UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const NOUNS = new Map([["cpu", "CPU"], ["memory", "Memory"], ["pods", "Pod slots"]]);
+const NOUNS = new Map([
+  ["cpu", "CPU"],
+  ["memory", "Memory"],
+  ["pods", "Pod slots"],
+]);
 const format = (digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }).format;
 const [exact, rounded] = [format(3), format(1)];
 

@@ -40,8 +40,14 @@ function total({ resource, allocatable, requests, limits }) {
 }
 
 const spread = (...children) => el("span", { class: "spread" }, children);
-const list = (items) => el("ul", { class: "rows" }, items.map((item) => el("li", {}, item)));
-const remainder = (more) => more > 0 && el("p", { class: "quiet" }, `And ${number(more)} more. Use Find to reach them.`);
+const list = (items) =>
+  el(
+    "ul",
+    { class: "rows" },
+    items.map((item) => el("li", {}, item)),
+  );
+const remainder = (more) =>
+  more > 0 && el("p", { class: "quiet" }, `And ${number(more)} more. Use Find to reach them.`);
 
 function waiting({ rows, more, all, find }) {
   const row = ({ pod, count: alike, gang, reason, requests }) =>
@@ -67,9 +73,20 @@ function gangs({ rows, more }) {
       "pod",
       pod,
       { "data-key": `gang ${name}` },
-      spread(el("b", {}, name), problem ? tag("invalid", "bad") : started >= minimum ? tag("started", "good") : tag("waiting", "warn")),
+      spread(
+        el("b", {}, name),
+        problem
+          ? tag("invalid", "bad")
+          : started >= minimum
+            ? tag("started", "good")
+            : tag(left ? "waiting" : "partial", "warn"),
+      ),
       !problem && bar(Math.max(minimum, started + left), { limits: started + left, requests: started }),
-      el("small", {}, problem || `${number(started)} started, ${number(left)} waiting, minimum ${number(minimum)}`),
+      el(
+        "small",
+        {},
+        problem || `${number(started)} started, ${number(left)} waiting, minimum ${number(minimum)}`,
+      ),
     );
   return [el("h2", {}, "Gangs"), list(rows.map(row)), remainder(more)];
 }

@@ -69,7 +69,10 @@ function drawCluster() {
     radio.checked = radio.value === (radio.name === "resource" ? cluster.resource : view.measure);
   }
   // Setting a value that is already there would disturb a menu that is open.
-  for (const [id, value] of [["group", cluster.group], ["sort", view.sort]]) {
+  for (const [id, value] of [
+    ["group", cluster.group],
+    ["sort", view.sort],
+  ]) {
     if (byId(id).value !== value) byId(id).value = value;
   }
   byId("server").textContent = cluster.server;
@@ -79,11 +82,13 @@ function drawCluster() {
 
 function drawPanel(changes) {
   byId("panel").hidden = !opened;
-  if (opened) draw(byId("details"), { ...Object.assign(opened, changes), resource: cluster?.resource ?? "cpu" }, panel);
+  if (opened)
+    draw(byId("details"), { ...Object.assign(opened, changes), resource: cluster?.resource ?? "cpu" }, panel);
 }
 
 function drawConnection(fault) {
-  const behind = !fault && !cluster.live && "The API server is out of reach. What is shown may be out of date.";
+  const behind =
+    !fault && !cluster.live && "The API server is out of reach. What is shown may be out of date.";
   const warning = cluster?.warning && `Warning: ${cluster.warning}`;
   draw(byId("state"), fault ? "Disconnected" : behind ? "Reconnecting" : "Live", (text) => text);
   draw(byId("alert"), fault || behind || warning || "", (text) => text);

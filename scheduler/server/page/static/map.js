@@ -6,7 +6,12 @@ import { count, noun, percent, share } from "./figures.js";
 const map = byId("map");
 const readout = byId("readout");
 // The most nodes for each size of cell.
-const SIZES = [[48, "large"], [400, "medium"], [1500, "small"], [Infinity, "tiny"]];
+const SIZES = [
+  [48, "large"],
+  [400, "medium"],
+  [1500, "small"],
+  [Infinity, "tiny"],
+];
 
 let cells = new Map();
 let grids = [];
@@ -82,10 +87,19 @@ function paint(cell, node, what, resource, size) {
 }
 
 function arrange(groups, key) {
-  const wanted = JSON.stringify([key, groups.map(([value, members]) => [value, members.map((each) => each.name)])]);
+  const wanted = JSON.stringify([
+    key,
+    groups.map(([value, members]) => [value, members.map((each) => each.name)]),
+  ]);
   if (wanted === layout) return;
   layout = wanted;
-  grids = groups.map(([, members]) => el("div", { class: "grid" }, members.map((each) => cells.get(each.name))));
+  grids = groups.map(([, members]) =>
+    el(
+      "div",
+      { class: "grid" },
+      members.map((each) => cells.get(each.name)),
+    ),
+  );
   const sections = groups.map(([value], index) => {
     const title = key ? (value ?? "(none)") || "(empty)" : "All nodes";
     const heading = el("h2", { "aria-hidden": "true" }, title, el("span", {}));

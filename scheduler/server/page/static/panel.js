@@ -6,12 +6,31 @@ import { count, figure, noun, number, percent, requested, share } from "./figure
 const quiet = (...children) => el("p", { class: "quiet" }, children);
 const title = (kind, name) => [el("p", { class: "kind" }, kind), el("h2", {}, name)];
 const section = (heading, ...children) => el("section", {}, el("h3", {}, heading), children);
-const items = (kind, entries) => el("ul", { class: kind }, entries.map((entry) => el("li", {}, entry)));
+const items = (kind, entries) =>
+  el(
+    "ul",
+    { class: kind },
+    entries.map((entry) => el("li", {}, entry)),
+  );
 const links = (kind, names) => names.map((name, index) => [index > 0 && ", ", link(kind, name)]);
 
 function table(headings, rows) {
-  const row = (cells, kind) => el("tr", {}, cells.map((cell) => el(kind, {}, cell)));
-  return el("table", {}, el("thead", {}, row(headings, "th")), el("tbody", {}, rows.map((each) => row(each, "td"))));
+  const row = (cells, kind) =>
+    el(
+      "tr",
+      {},
+      cells.map((cell) => el(kind, {}, cell)),
+    );
+  return el(
+    "table",
+    {},
+    el("thead", {}, row(headings, "th")),
+    el(
+      "tbody",
+      {},
+      rows.map((each) => row(each, "td")),
+    ),
+  );
 }
 
 export function panel({ kind, name, data, resource, message }) {
@@ -23,21 +42,41 @@ function node({ pool, cordoned, memoryAtRisk, resources, labels, taints, pods },
   const podRow = (each) => [
     [
       link("pod", each.pod),
-      el("small", {}, [each.qosClass, each.addOn && "add-on", each.gang && "gang", each.terminating && "terminating"].filter(Boolean).join(", ")),
+      el(
+        "small",
+        {},
+        [each.qosClass, each.addOn && "add-on", each.gang && "gang", each.terminating && "terminating"]
+          .filter(Boolean)
+          .join(", "),
+      ),
     ],
     figure(resource, each.requests[resource] ?? 0),
-    each.unbounded.includes(resource) ? "none" : figure(resource, each.limits[resource] ?? each.requests[resource] ?? 0),
+    each.unbounded.includes(resource)
+      ? "none"
+      : figure(resource, each.limits[resource] ?? each.requests[resource] ?? 0),
   ];
   const largestFirst = pods.toSorted((a, b) => (b.requests[resource] ?? 0) - (a.requests[resource] ?? 0));
   return [
-    el("p", {}, memoryAtRisk && tag("memory at risk", "bad"), cordoned && tag("cordoned", "warn"), pool && tag(`pool ${pool}`)),
+    el(
+      "p",
+      {},
+      memoryAtRisk && tag("memory at risk", "bad"),
+      cordoned && tag("cordoned", "warn"),
+      pool && tag(`pool ${pool}`),
+    ),
     items("loads", Object.entries(resources).map(load)),
     section(
       count(pods.length, "pod"),
       pods.length > 0 && table(["Pod", `${noun(resource)} request`, "Limit"], largestFirst.map(podRow)),
     ),
     taints.length > 0 && section("Taints", items("plain", taints)),
-    section("Labels", items("plain", Object.entries(labels).map((pair) => pair.join("=")))),
+    section(
+      "Labels",
+      items(
+        "plain",
+        Object.entries(labels).map((pair) => pair.join("=")),
+      ),
+    ),
   ];
 }
 
@@ -60,15 +99,34 @@ function pod(data) {
   const tone = ["Fits", "Bound"].includes(outcome) ? "good" : "warn";
   const suggestion = ({ text, node: where, nodeCount }) => [
     text,
-    where && el("small", {}, "It then fits ", link("node", where), nodeCount > 1 && ` and ${count(nodeCount - 1, "other")}`),
+    where &&
+      el(
+        "small",
+        {},
+        "It then fits ",
+        link("node", where),
+        nodeCount > 1 && ` and ${count(nodeCount - 1, "other")}`,
+      ),
   ];
   const leader = ({ name, total, scores }) => [
-    [link("node", name), el("small", {}, Object.entries(scores).map((pair) => pair.join(" ")).join(", "))],
+    [
+      link("node", name),
+      el(
+        "small",
+        {},
+        Object.entries(scores)
+          .map((pair) => pair.join(" "))
+          .join(", "),
+      ),
+    ],
     number(total),
   ];
   return [
     el("p", { class: `verdict ${tone}` }, `This pod ${summary}.`),
-    quiet(`Requests: ${requested(data.requests)}. Scheduler: ${data.schedulerName}.`, chosen && [" Node: ", link("node", chosen)]),
+    quiet(
+      `Requests: ${requested(data.requests)}. Scheduler: ${data.schedulerName}.`,
+      chosen && [" Node: ", link("node", chosen)],
+    ),
     data.notes.map((note) => el("p", {}, note)),
     suggestions.length > 0 && section("What would make it fit", items("advice", suggestions.map(suggestion))),
     gang && gangSection(gang),
@@ -89,7 +147,7 @@ function gangSection(gang) {
   return section(
     "Gang",
     el("p", {}, el("b", {}, gang.name), `: ${facts.filter(Boolean).join(", ")}`),
-    gang.blocked && [quiet(`With those in place, ${gang.blocked} is refused:`), refusals(gang)],
+    gang.blocked && [quiet(`The first not to fit is ${gang.blocked}:`), refusals(gang)],
   );
 }
 
@@ -101,6 +159,7 @@ function refusals({ groups, otherNodes }) {
   ];
   return [
     items("refusals", groups.map(group)),
-    otherNodes > 0 && quiet(`And ${count(otherNodes, "node")} for other reasons, which loadline explain lists.`),
+    otherNodes > 0 &&
+      quiet(`And ${count(otherNodes, "node")} for other reasons, which loadline explain lists.`),
   ];
 }
