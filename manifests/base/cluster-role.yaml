@@ -46,7 +46,7 @@ rules:
     verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   - apiGroups: [loadline.dev]
     resources: [schedulingpolicies/status]
     verbs: [patch]

@@ -1,4 +1,4 @@
-# Prometheus alert rules, for a scrape job named loadline.
+# Prometheus alert rules, for a scrape job named loadline, and replicas that run with --leader-elect.
 groups:
   - name: loadline
     rules:
@@ -74,3 +74,9 @@ groups:
         annotations:
           summary: Events and pod conditions are not being written as fast as they arise.
           description: Autoscalers read those conditions. Check the API server's load, and --kube-api-qps.
+      - alert: LoadlineExtenderRefusedBinding
+        expr: sum(increase(loadline_extender_bind_refusals_total{job="loadline"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The extender refused a binding, which kube-scheduler may then have made itself.
+          description: It does so when the extender is ignorable. Look in loadline nodes for a node over a limit.

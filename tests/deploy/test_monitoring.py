@@ -64,6 +64,8 @@ def test_every_metric_exists_and_every_query_has_an_answer(cluster, loadline, tm
         cluster.wait_bound("web")
         for name in ("greedy", "over-budget"):
             cluster.wait_unschedulable(name)
+        call = {"Pod": pod("asked", scheduler="default-scheduler"), "NodeNames": ["a"]}
+        assert instance.request("POST", "/filter", json=call).status == 200
         expressions = [*QUERIES, *(rule["expr"] for rule in GROUP["rules"])]
         assert all(map(metric_names, expressions))
         assert (

@@ -1,0 +1,97 @@
+"""Loadline under its service account's own token: it is granted all that it uses, and uses all of that."""
+
+import re
+
+from tests.deploy.installation import NAMESPACE, PODGROUP_CRD, install, kustomized, pod_group
+from tests.deploy.running_operator import server_metric
+from tests.support.objects import node, pod, policy, priority_class
+from tests.support.proxy import BINDINGS, LEASE
+from tests.support.waiting import wait_until
+
+VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+PATH = re.compile(r"/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/[^/]+(?=/))?/([^/]+)(/[^/]+)?(/[^/]+)?")
+
+
+def granted():
+    objects = kustomized()
+    return {
+        (group, resource, verb)
+        for rule in objects["ClusterRole"]["rules"] + objects["Role"]["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def permission(call):
+    """What RBAC checks for a call, or None for discovery, which is open to all."""
+    if not (match := PATH.fullmatch(call.path)):
+        return None
+    group, resource, name, subresource = match.groups("")
+    verb = VERBS.get(call.method) or ("watch" if "watch" in call.query else "get" if name else "list")
+    return group, resource + subresource, verb
+
+
+def volumes_that_wait_for_a_pod():
+    """One claim is met by an existing volume, and one must be provisioned."""
+    storage = {"accessModes": ["ReadWriteOnce"]}
+    for name, provisioner in {"static": "kubernetes.io/no-provisioner", "dynamic": "disk.example"}.items():
+        yield {
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {"name": name},
+            "provisioner": provisioner,
+            "volumeBindingMode": "WaitForFirstConsumer",
+        }
+        yield {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "metadata": {"name": name},
+            "spec": {**storage, "storageClassName": name, "resources": {"requests": {"storage": "1Gi"}}},
+        }
+        yield pod(name, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": name}}])
+    yield {
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": "disk"},
+        "spec": {
+            **storage,
+            "storageClassName": "static",
+            "capacity": {"storage": "1Gi"},
+            "hostPath": {"path": "/d"},
+        },
+        "status": {"phase": "Available"},
+    }
+
+
+def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, loadline):
+    def unused():
+        return granted() - set(map(permission, proxy.calls()))
+
+    def election_calls():
+        labels = {"flow_schema": "loadline-leader-election", "priority_level": "leader-election"}
+        return server_metric(cluster, "apiserver_flowcontrol_dispatched_requests_total", **labels)
+
+    install(cluster)
+    cluster.install_crd(PODGROUP_CRD)
+    cluster.create_all([node("a", "2"), policy(), pod_group("gang", 1), priority_class("high", 100)])
+    cluster.create_all([pod("low", "2"), pod("member", labels={"scheduling.x-k8s.io/pod-group": "gang"})])
+    cluster.create_all(list(volumes_that_wait_for_a_pod()))
+    token = cluster.service_account_token("loadline", NAMESPACE)
+    kubeconfig = cluster.plane.write_kubeconfig(server=proxy.url, token=token)
+    before = election_calls()
+
+    instance = loadline("--leader-elect", f"--leader-elect-namespace={NAMESPACE}", kubeconfig=kubeconfig)
+    cluster.wait_bound("low")
+    cluster.create(pod("high", "2", priorityClassName="high"))
+    cluster.wait_bound("high")
+    # A conflict makes it read the pod.
+    with proxy.fail(BINDINGS, 409, times=1):
+        cluster.create(pod("unlucky"))
+        cluster.wait_bound("unlucky")
+    wait_until(lambda: not unused(), lambda: f"a use of {sorted(unused())}")
+    assert instance.stop() == 0
+
+    assert [(call.method, call.path) for call in proxy.calls() if call.status in (401, 403)] == []
+    answered = [call for call in proxy.calls(LEASE) if call.status]
+    assert len(answered) <= election_calls() - before <= len(proxy.calls(LEASE))
