@@ -159,7 +159,8 @@ def read_bind_call(body: bytes | bytearray) -> BindCall:
 def filter_reply(call: NodesCall, answer: Filtered) -> dict[str, Any]:
     names = whole = None
     if call.whole is None:
-        names = list(map(call.names.__getitem__, answer.passed))
+        every = len(answer.passed) == len(call.names)
+        names = call.names if every else list(map(call.names.__getitem__, answer.passed))
     else:
         whole = {"items": list(map(call.whole.__getitem__, answer.passed))}
     return {

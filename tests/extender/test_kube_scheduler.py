@@ -151,6 +151,34 @@ def test_all_four_verbs_in_both_forms(cluster, replica, authority, kube_schedule
     wait_until(lambda: all(calls(leader, verb) for verb in ("filter", "prioritize", "preempt", "bind")))
 
 
+def test_a_late_bind_finds_its_room_kept(cluster, replica, authority, kube_scheduler):
+    """A volume holds /bind back. Were the next pod to take the room, both would be bound."""
+    slow = {"provisioner": "example.com/slow", "volumeBindingMode": "WaitForFirstConsumer"}
+    data = {"apiVersion": "v1", "metadata": {"name": "data"}}
+    size, spec = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": "data"}
+    storage_class = data | slow | {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"}
+    claim = data | {"kind": "PersistentVolumeClaim", "spec": spec | {"resources": {"requests": size}}}
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    cluster.create_all(
+        [node("n"), policy(**LIMITS), storage_class, claim, limited("first", "6Gi", volumes=volumes)]
+    )
+    kube_scheduler(scheduler_config(authority, replica()))
+    wait_until(
+        lambda: cluster.get(claim["kind"], "data")["metadata"].get("annotations"), "a node to be chosen"
+    )
+
+    cluster.create(limited("second", "6Gi"))
+    cluster.wait_unschedulable("second", containing="about to be bound")
+
+    cluster.create(
+        data | {"kind": "PersistentVolume", "spec": spec | {"capacity": size, "hostPath": {"path": "/d"}}}
+    )
+    completed = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    cluster.patch(claim["kind"], "data", {"metadata": completed, "spec": {"volumeName": "data"}})
+    cluster.wait_bound("first")
+    assert cluster.placements() == {"first": "n", "second": None}
+
+
 def test_a_refused_pod_is_woken(cluster, replica, authority, kube_scheduler, proxy):  # noqa: F811
     """Left alone, kube-scheduler would not try either pod again for five minutes."""
     cluster.create_all([node("n"), policy(**LIMITS), limited("old", "6Gi", node="n"), limited("next", "6Gi")])

@@ -94,6 +94,21 @@ def test_concurrent_binds_stop_at_the_cap(cluster, loadline, tmp_path):
     bound = {name for name, placed in cluster.placements().items() if placed}
     assert bound == {f"p{number}" for number, error in enumerate(errors) if not error}
 
+    # Either node has room for one pod, so the second call has no answer until the first pod's node is known.
+    cluster.create_all([node("a", cpu="500m"), node("b", cpu="500m")])
+    first, second = cluster.create_all(pod(name, scheduler="other") for name in ("first", "second"))
+
+    def passing(wanted):
+        return replica.request("POST", "/filter", json={"Pod": wanted, "NodeNames": ["a", "b"]}).json()[
+            "NodeNames"
+        ]
+
+    wait_until(lambda: passing(first) == ["a", "b"])
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(passing, second)
+        assert bind("first", first["metadata"]["uid"]) == ""
+        assert answer.result() == ["b"]
+
 
 def test_off_loopback_the_routes_are_shut_unless_opened(cluster, loadline):
     def off_loopback(*flags):
