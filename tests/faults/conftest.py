@@ -1,6 +1,5 @@
 import pytest
 
-from tests.faults.scenery import QUICK
 from tests.support.proxy import proxy
 
 __all__ = ["proxy"]
@@ -8,5 +7,5 @@ __all__ = ["proxy"]
 
 @pytest.fixture
 def run(loadline, proxy):
-    """Starts `loadline run` behind the proxy, with short timings."""
-    return lambda *flags, **options: loadline(*QUICK, *flags, **{"kubeconfig": proxy.kubeconfig, **options})
+    """Starts `loadline run` behind the proxy."""
+    return lambda *flags, **options: loadline(*flags, **{"kubeconfig": proxy.kubeconfig, **options})

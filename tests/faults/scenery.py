@@ -1,15 +1,14 @@
 """Clusters whose capacity is exact, so that one pod lost or counted twice shows."""
 
+import operator
+
 from tests.deploy.installation import POLICY_CRD
 from tests.faults.checker import assert_settles
 from tests.support.objects import namespace, node, pod, policy
+from tests.support.waiting import wait_until
 
 SLOTS = 10
 LICENCE = "example.com/licence"
-
-QUICK = ("--watch-timeout=2s", "--audit-period=2s")
-# A silent watch is noticed within the watch timeout and its grace.
-SILENCE_LIMIT = 2 + 2
 
 
 def election(lease_duration, renew_deadline):
@@ -18,7 +17,7 @@ def election(lease_duration, renew_deadline):
         "--leader-elect-namespace=default",
         f"--leader-elect-lease-duration={lease_duration}s",
         f"--leader-elect-renew-deadline={renew_deadline}s",
-        "--leader-elect-retry-period=250ms",
+        "--leader-elect-retry-period=500ms",
     )
 
 
@@ -95,8 +94,20 @@ def is_leading(replica):
 
 
 def assert_sound(cluster, *replicas, **options):
-    """The end of every scenario: the checker is content, and no replica died or found drift."""
+    """The end of every scenario: the checker is content, and every replica is ready."""
     assert_settles(cluster.plane, **options)
     for replica in replicas:
         replica.wait_ready()
-        assert replica.metric("loadline_cache_drift_total") == 0
+
+
+def assert_no_drift(replica):
+    """Waits for a further audit of the pods and of the nodes, so the replica needs a short --audit-period."""
+
+    def audits():
+        done = [each for each in replica.metrics() if each.name == "loadline_cache_audits_total"]
+        return [each.value for each in done if each.labels["resource"] in ("pods", "nodes")]
+
+    before = audits()
+    assert len(before) == 2
+    wait_until(lambda: all(map(operator.gt, audits(), before)), "an audit", interval=0.5)
+    assert replica.metric("loadline_cache_drift_total") == 0, replica.log()[-5000:]

@@ -11,6 +11,14 @@ from tests.support.objects import namespace, priority_class
 from tests.support.proxy import BINDINGS, EVERYTHING, POD_STATUS, POD_WATCH, WRITES, Calls
 from tests.support.waiting import holds_for, wait_until
 
+ADMISSION = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "deny"}}
+BINDING_RULE = {
+    "apiGroups": [""],
+    "apiVersions": ["v1"],
+    "operations": ["CREATE"],
+    "resources": ["pods/binding"],
+}
+
 
 def binding_of(name):
     return Calls("POST", f"/pods/{name}/binding$")
@@ -22,7 +30,7 @@ def test_a_binding_lands_but_its_reply_is_lost(cluster, proxy, run, status):
     cluster.create_all(units(room + 5))
     # The watch would give the answer away, so it says nothing until each binding has been tried again.
     with proxy.lose_reply(BINDINGS, status, times=room // 2) as lost, proxy.swallow(POD_WATCH, "nodeName"):
-        replica = run("--audit-period=1h")
+        replica = run()
         lost.wait(room // 2)
         wait_until(lambda: sum(call.status == 409 for call in proxy.calls(BINDINGS)) >= room // 2)
         assert_sound(cluster, replica)
@@ -95,20 +103,23 @@ def test_a_late_status_write_never_marks_a_bound_pod(cluster, proxy, run):
 
 
 def deny_bindings_of(cluster, name):
-    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "deny"}}
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
     check = {"expression": f"object.metadata.name != '{name}'", "message": "not on my watch"}
-    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
-    cluster.create({**kind, "kind": "ValidatingAdmissionPolicy", "spec": spec})
+    spec = {"matchConstraints": {"resourceRules": [BINDING_RULE]}, "validations": [check]}
+    cluster.create({**ADMISSION, "kind": "ValidatingAdmissionPolicy", "spec": spec})
     spec = {"policyName": "deny", "validationActions": ["Deny"]}
-    cluster.create({**kind, "kind": "ValidatingAdmissionPolicyBinding", "spec": spec})
+    cluster.create({**ADMISSION, "kind": "ValidatingAdmissionPolicyBinding", "spec": spec})
+    wait_until_refused(cluster, name, "not on my watch")
 
-    def denied():
+
+def wait_until_refused(cluster, name, reason):
+    """The API server takes a moment to load an admission rule. The pod must not exist yet."""
+
+    def refused():
         with pytest.raises(ApiError) as refusal:
             cluster.bind(name, "n-0")
-        return "not on my watch" in str(refusal.value)
+        return reason in str(refusal.value)
 
-    wait_until(denied)
+    wait_until(refused)
 
 
 def test_admission_always_denies_one_binding(cluster, proxy, run):
@@ -128,6 +139,41 @@ def test_admission_always_denies_one_binding(cluster, proxy, run):
     assert any(
         "not on my watch" in event["message"] for event in cluster.events("denied", "FailedScheduling")
     )
+
+
+def test_a_webhook_that_is_down_for_one_pod_starves_nobody(cluster, proxy, run):
+    """The API server answers 500, which otherwise leaves it open whether the binding landed."""
+    cluster.create(slotted_node("n-0", 1))
+    hook = {
+        "name": "gate.example.com",
+        "clientConfig": {"url": f"https://127.0.0.1:{cluster.plane.workspace.reserve_port()}"},
+        "rules": [BINDING_RULE],
+        "matchConditions": [{"name": "one-pod", "expression": "request.name == 'denied'"}],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    cluster.create({**ADMISSION, "kind": "ValidatingWebhookConfiguration", "webhooks": [hook]})
+    wait_until_refused(cluster, "denied", "failed calling webhook")
+    cluster.create(unit("denied"))
+    replica = run()
+    cluster.wait_unschedulable("denied", containing="failed calling webhook")
+    cluster.create(unit("next"))
+    cluster.wait_bound("next", timeout=30)
+    assert_sound(cluster, replica)
+
+
+def test_a_delayed_eviction_never_hits_a_remade_pod(cluster, proxy, run):
+    cluster.create_all([slotted_node("n-0", 1), priority_class("high", 10)])
+    cluster.create_all([unit("web", node="n-0"), unit("urgent", priorityClassName="high")])
+    with proxy.hold(Calls("DELETE", "/pods/web$")) as delayed:
+        replica = run()
+        [eviction] = delayed.wait()
+        cluster.delete("pods", "web")
+        cluster.create(unit("web"))
+    assert wait_until(lambda: eviction.status) == 409
+    assert_sound(cluster, replica)
+    assert cluster.placements() == {"urgent": "n-0", "web": None}
+    assert not cluster.events("web", "Preempted")
 
 
 def test_bursts_of_429_and_5xx(cluster, proxy, run):

@@ -2,7 +2,15 @@
 
 import signal
 
-from tests.faults.scenery import add_nodes, add_nodes_under_policy, assert_sound, bound, units, varied
+from tests.faults.scenery import (
+    add_nodes,
+    add_nodes_under_policy,
+    assert_sound,
+    bound,
+    election,
+    units,
+    varied,
+)
 from tests.support.proxy import BINDINGS
 from tests.support.waiting import holds_for, wait_until
 
@@ -28,7 +36,7 @@ def test_the_api_server_is_killed_and_comes_back(private_cluster, run):
     room = add_nodes(cluster, 30)
     cluster.create_all(units(room + 30))
     # Straight to the server, so that calls meet real resets and refused connections.
-    replica = run("--kube-api-qps=150", kubeconfig=cluster.kubeconfig, ready=False)
+    replica = run("--kube-api-qps=150", "--watch-timeout=2s", kubeconfig=cluster.kubeconfig, ready=False)
     wait_until(lambda: len(bound(cluster)) >= 20, interval=0.01)
     cluster.plane.kill_apiserver()
     wait_until(lambda: replica.status("/readyz") == 503)
@@ -51,11 +59,14 @@ def test_sigterm_finishes_the_bindings_in_flight(cluster, proxy, run):
     assert len(cluster.events(reason="Scheduled")) == 5
 
 
-def test_sigterm_does_not_wait_for_ever_for_a_reply(cluster, proxy, run):
+def test_sigterm_gives_up_on_a_reply_and_leaves_the_lease_to_expire(cluster, proxy, run):
+    """A standby that took over at once could give away the room of a binding that is still on its way."""
     add_nodes(cluster, 1)
-    replica = run()
-    with proxy.drop(BINDINGS) as unanswered:
+    replica = run(*election(120, 80))
+    with proxy.hold(BINDINGS) as unanswered:
         cluster.create_all(units(5))
         unanswered.wait(5)
         # The kubelet's patience, by default.
         assert replica.stop(timeout=30) == 0
+        assert cluster.get("leases", "loadline")["spec"]["holderIdentity"]
+    wait_until(lambda: all(call.status for call in unanswered.hits))

@@ -1,16 +1,18 @@
 """Loadline's view of the cluster is cut, expires, goes silent or is wrong."""
 
 from tests.faults.checker import assert_settles
-from tests.faults.scenery import SILENCE_LIMIT, add_nodes, assert_sound, bound, slotted_node, unit, units
+from tests.faults.scenery import add_nodes, assert_no_drift, assert_sound, bound, slotted_node, unit, units
 from tests.support.objects import pod
 from tests.support.proxy import BINDINGS, LATER_PAGES, POD_READS, POD_WATCH, WATCHES, Calls
 from tests.support.waiting import holds_for, wait_until
+
+AUDIT = "--audit-period=2s"
 
 
 def test_pods_are_deleted_and_remade_during_a_gap_that_ends_in_410(cluster, proxy, run):
     room = add_nodes(cluster, 2)
     cluster.create_all(units(room + 4))
-    replica = run()
+    replica = run(AUDIT)
     assert_sound(cluster, replica)
     deleted, remade, shrunk, *_ = sorted(bound(cluster))
     waiting = min(set(cluster.placements()) - bound(cluster))
@@ -27,6 +29,7 @@ def test_pods_are_deleted_and_remade_during_a_gap_that_ends_in_410(cluster, prox
     expired.wait()
     assert_sound(cluster, replica)
     assert len(bound(cluster)) == room
+    assert_no_drift(replica)
 
 
 def test_room_taken_during_a_gap_is_not_given_out_again(cluster, proxy, run):
@@ -50,25 +53,23 @@ def test_a_continue_token_expires_in_the_middle_of_a_list(cluster, proxy, run):
     cluster.create_all([*units(5, "a"), *units(room - 2, "z", node="n-0")])
     proxy.page_size = 4
     expired = proxy.fail(LATER_PAGES, 410, times=3)
-    replica = run()
+    replica = run(AUDIT)
     expired.wait(3)
     assert_sound(cluster, replica)
     assert len(bound(cluster)) == room
+    assert_no_drift(replica)
 
 
 def test_a_silent_watch_is_noticed_and_the_probes_say_so(cluster, proxy, run):
     add_nodes(cluster, 1)
-    replica = run()
+    replica = run("--watch-timeout=2s")
     with proxy.silence(POD_READS):
         cluster.create(unit("unseen"))
-        wait_until(
-            lambda: replica.metric("loadline_watch_gaps_total", resource="pods"),
-            "the silence to be noticed",
-            timeout=SILENCE_LIMIT + 4,
-        )
-        wait_until(lambda: replica.status("/readyz") == 503)
+        # tests/kube/test_reflector.py holds it to the stated time.
+        wait_until(lambda: replica.status("/readyz") == 503, "the silence to be noticed", interval=0.25)
         assert replica.status("/healthz") == 200
         assert replica.metric("loadline_watch_live", resource="pods") == 0
+        assert replica.metric("loadline_watch_gaps_total", resource="pods") >= 1
     assert_sound(cluster, replica)
     assert bound(cluster) == {"unseen"}
 
@@ -76,7 +77,7 @@ def test_a_silent_watch_is_noticed_and_the_probes_say_so(cluster, proxy, run):
 def test_a_full_node_is_deleted_and_added_again(cluster, proxy, run):
     room = add_nodes(cluster, 1)
     cluster.create_all(units(room))
-    replica = run()
+    replica = run(AUDIT)
     assert_sound(cluster, replica)
     cluster.delete("nodes", "n-0")
     cluster.create(unit("extra"))
@@ -92,12 +93,13 @@ def test_a_full_node_is_deleted_and_added_again(cluster, proxy, run):
         cluster.create_all([slotted_node("n-0", room + 1), unit("one-too-many")])
     assert_sound(cluster, replica)
     assert len(bound(cluster)) == room + 1
+    assert_no_drift(replica)
 
 
 def test_the_audit_mends_and_counts_a_lost_deletion(cluster, proxy, run):
     room = add_nodes(cluster, 1)
     cluster.create_all([*units(room - 1, node="n-0"), unit("leaked", node="n-0"), unit("next")])
-    replica = run()
+    replica = run(AUDIT, "--watch-timeout=2s")
     cluster.wait_unschedulable("next")
     with proxy.swallow(POD_WATCH, "leaked"):
         cluster.delete("pods", "leaked")

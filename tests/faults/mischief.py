@@ -1,0 +1,159 @@
+"""The faults that the soak draws from. Each returns once it is over."""
+
+import signal
+import time
+
+from tests.faults.scenery import election, is_leading
+from tests.support.accounts import account, edited_kubeconfig, rule
+from tests.support.loadline import Loadline
+from tests.support.proxy import (
+    BINDINGS,
+    EVERYTHING,
+    LATER_PAGES,
+    LEASE,
+    POD_READS,
+    POD_WATCH,
+    WATCHES,
+    Calls,
+    Proxy,
+)
+from tests.support.waiting import wait_until
+
+_FLAGS = (*election(7, 6), "--watch-timeout=4s", "--audit-period=10s")
+
+
+class Stage:
+    """Two replicas behind one proxy. `survivor` is never killed, so that its memory can be judged."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.proxy = Proxy(cluster.plane)
+        self.proxy.page_size = 200
+        self.token_file = cluster.plane.folder / "token"
+        self.token_file.write_text(account(cluster, "soak", rule("*")))
+        self._kubeconfig = edited_kubeconfig(self.proxy.kubeconfig, user={"tokenFile": str(self.token_file)})
+        self.survivor = self.start()
+        wait_until(lambda: is_leading(self.survivor))
+        self.other = self.start()
+
+    @property
+    def replicas(self):
+        return self.survivor, self.other
+
+    def start(self):
+        return Loadline(self.cluster.plane.workspace, self._kubeconfig, *_FLAGS).wait_ready()
+
+    def give_the_lead_back(self):
+        """So that it is the survivor that does the work."""
+        if is_leading(self.other):
+            self.replace_the_other(signal.SIGTERM)
+
+    def replace_the_other(self, ending):
+        self.assert_clean(self.other)
+        self.other.signal(ending)
+        self.other.wait()
+        wait_until(lambda: is_leading(self.survivor), "the survivor to lead", interval=0.25)
+        self.other = self.start()
+
+    def assert_clean(self, replica):
+        assert replica.metric("loadline_cache_drift_total") == 0, replica.log()[-5000:]
+        assert "Traceback (most recent call last)" not in replica.log(), replica.log()[-5000:]
+
+    def close(self):
+        for replica in self.replicas:
+            replica.kill()
+        self.proxy.close()
+
+
+def freeze_the_leader_and_kill_the_next(stage, chance):
+    stage.survivor.signal(signal.SIGSTOP)
+    wait_until(lambda: is_leading(stage.other), interval=0.25)
+    time.sleep(chance.uniform(0, 1))
+    stage.survivor.signal(signal.SIGCONT)
+    time.sleep(chance.uniform(0.5, 2))
+    stage.replace_the_other(chance.choice([signal.SIGKILL, signal.SIGTERM]))
+
+
+def kill_the_api_server(stage, chance):
+    stage.cluster.plane.restart_apiserver()
+
+
+def cut_the_lease_off(stage, chance):
+    with stage.proxy.drop(LEASE):
+        time.sleep(chance.uniform(3, 8))
+
+
+def end_a_watch_gap_in_410(stage, chance):
+    with stage.proxy.drop(POD_READS):
+        stage.proxy.cut(POD_WATCH)
+        time.sleep(chance.uniform(0.2, 1.5))
+        stage.proxy.expire(POD_WATCH, times=2)
+        stage.proxy.fail(LATER_PAGES, 410, times=2)
+
+
+def silence_the_watches(stage, chance):
+    with stage.proxy.silence(WATCHES):
+        time.sleep(chance.uniform(3, 7))
+
+
+def lose_binding_replies(stage, chance):
+    with stage.proxy.lose_reply(BINDINGS, chance.choice([None, 500, 504]), chance=0.3):
+        time.sleep(2)
+
+
+def let_cut_bindings_land_late(stage, chance):
+    with stage.proxy.hold(BINDINGS, cut=True, chance=0.2):
+        time.sleep(2)
+
+
+def delay_bindings(stage, chance):
+    with stage.proxy.delay(BINDINGS, chance.uniform(0.1, 1), chance=0.1):
+        time.sleep(2)
+
+
+def deny_bindings(stage, chance):
+    with stage.proxy.fail(BINDINGS, 403, chance=0.2):
+        time.sleep(1)
+
+
+def answer_429_and_5xx(stage, chance):
+    with stage.proxy.fail(EVERYTHING, chance.choice([429, 500, 503]), retry_after=1, chance=0.5):
+        time.sleep(chance.uniform(0.5, 2))
+
+
+def cut_every_connection(stage, chance):
+    stage.proxy.cut()
+
+
+def remake_a_full_node(stage, chance):
+    node = chance.choice(stage.cluster.list("nodes"))
+    name, labels = node["metadata"]["name"], node["metadata"]["labels"]
+    stage.cluster.delete("nodes", name)
+    time.sleep(chance.uniform(0, 0.5))
+    stage.cluster.create(
+        node | {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}
+    )
+
+
+def rotate_the_token(stage, chance):
+    old, draft = stage.token_file.read_text(), stage.token_file.with_suffix(".new")
+    draft.write_text(stage.cluster.service_account_token("soak"))
+    draft.replace(stage.token_file)
+    stage.proxy.fail(Calls(token=old), 401)
+
+
+FAULTS = [
+    freeze_the_leader_and_kill_the_next,
+    kill_the_api_server,
+    cut_the_lease_off,
+    end_a_watch_gap_in_410,
+    silence_the_watches,
+    lose_binding_replies,
+    let_cut_bindings_land_late,
+    delay_bindings,
+    deny_bindings,
+    answer_429_and_5xx,
+    cut_every_connection,
+    remake_a_full_node,
+    rotate_the_token,
+]
