@@ -53,7 +53,7 @@ class Evaluation:
         return bool(self.feasible.any())
 
     def scores(self, among: Mask | None = None) -> dict[str, Scores]:
-        """Weighted, by rule, and scaled among the feasible nodes unless others are given. Needs one at least."""
+        """Weighted, by rule, and scaled among the feasible nodes or those given. Needs one at least."""
         return weighted_scores(SCORES, self.attempt, self.feasible if among is None else among)
 
     def totals(self, among: Mask | None = None) -> Reals:

@@ -6,6 +6,7 @@ kube-scheduler's answer, or imitated in Loadline's engine.
 
 import dataclasses
 import itertools
+import re
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
@@ -16,6 +17,7 @@ from tests.parity.comparison import differences
 
 UNREADABLE_PREFERENCE = "a preference that cannot be parsed fails the pod"
 NOT_FOUND = "a refusal of the whole pod ends in 'not found'"
+WRONG_PLUGINS = "nodes that a pod does not name are blamed on its nominated node's filter"
 STALE_NOMINATION = "a pod that cannot preempt keeps its nomination"
 
 
@@ -45,6 +47,10 @@ def _corrected(ours, theirs):
     if theirs.node and (whole_pod or theirs.message.endswith(NEVER)):
         theirs = dataclasses.replace(theirs, node="")
         names.append(STALE_NOMINATION)
+    message = re.sub(r"plugin\(s\) \[[^]]*NodeAffinity[^]]*]", "plugin(s) [NodeAffinity]", theirs.message)
+    if message != theirs.message:
+        theirs = dataclasses.replace(theirs, message=message)
+        names.append(WRONG_PLUGINS)
     if whole_pod and ours.message.startswith(theirs.message.removesuffix("not found") + "no new claims"):
         theirs = dataclasses.replace(theirs, message=ours.message)
         names.append(NOT_FOUND)

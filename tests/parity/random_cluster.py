@@ -44,6 +44,7 @@ def random_scenario(seed, decisions):
         pod["spec"]["schedulerName"] = rng.choice(("loadline", "another"))
         if rng.random() < 0.95:
             pod["status"] = running_status(rng, pod) | ({"phase": "Failed"} if rng.random() < 0.04 else {})
+    _drop_doubled_ports(placed)
     terminating = [pod for pod in placed if rng.random() < 0.1]
     for pod in terminating:
         if "status" in pod and rng.random() < 0.5:
@@ -63,6 +64,19 @@ def random_scenario(seed, decisions):
         rng, nodes, [pod for pod in placed + incoming if rng.random() < 0.12 * accents["volumes"]]
     )
     return Scenario(nodes + others + storage, placed, terminating, incoming, statuses)
+
+
+def _drop_doubled_ports(placed):
+    """A kubelet admits no second pod on a port, and kube-scheduler frees it when either of two goes."""
+    taken = set()
+    for pod in placed:
+        spec = pod["spec"]
+        for container in spec["containers"] + spec.get("initContainers", []):
+            for port in container.get("ports", ()):
+                socket = (spec["nodeName"], port["containerPort"], port["protocol"])
+                if socket in taken:
+                    del container["ports"]
+                taken.add(socket)
 
 
 def _storage(rng, nodes, pods):
