@@ -8,11 +8,13 @@ from collections.abc import Callable
 
 import msgspec
 
+from scheduler.cache.cluster import Cluster
 from scheduler.controller import events
 from scheduler.controller.reporter import Reporter, is_transient
 from scheduler.controller.volumes import VolumeBinder, VolumeError
 from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Wait
 from scheduler.engine.engine import Engine
+from scheduler.engine.recheck import objection
 from scheduler.kube.client import ApiClient, Lane, NoReply, NotSent
 from scheduler.kube.decoding import decode
 from scheduler.kube.resources import PODS
@@ -30,6 +32,8 @@ _MAX_RETRY_SECONDS = 5.0
 # The API server abandons a request after a minute, so by then one with no reply can no longer land.
 _SETTLE_SECONDS = 70.0
 _FAILURES_BEFORE_REPORTING = 4
+# Past this age a decision is checked again: another scheduler may have filled the node meanwhile.
+_FRESH_SECONDS = 1.0
 # Admission runs before the write, so these are definite refusals even when they come with a 500.
 _ADMISSION_FAILURES = ("failed calling webhook", "admission webhook")
 _POD = msgspec.json.Decoder(Pod)
@@ -40,7 +44,24 @@ class _Refused(Exception):
 
 
 class _Withdrawn(Exception):
-    """This replica stopped leading, and no binding that it sent can still land."""
+    """The decision no longer stands, and no binding that was sent for it can still land."""
+
+
+class _Recheck:
+    """Keeps a binding from leaving on a decision that the cluster has overtaken."""
+
+    def __init__(self, cluster: Cluster, bind: Bind, own: bool, decided: float) -> None:
+        self._cluster, self._bind, self._own, self._passed = cluster, bind, own, decided
+
+    def problem(self) -> str:
+        pod, node = self._bind.pod, self._bind.node
+        if self._cluster.nodes.slot_of(node) is None:
+            return f'node "{node}" was deleted'
+        if pod.assumed and (now := time.monotonic()) - self._passed > _FRESH_SECONDS:
+            if reason := objection(self._cluster, pod, for_extender=not self._own):
+                return f"pod {pod.key} no longer fits {node}: {reason}"
+            self._passed = now
+        return ""
 
 
 class Binder:
@@ -95,10 +116,11 @@ class Binder:
         try:
             if own and pod.volumes:
                 await self._provide_volumes(pod, guard)
-            landed = await self._send_until_known(bind, guard, own)
-        except _Withdrawn:
+            landed = await self._send_until_known(bind, guard, own, started)
+        except _Withdrawn as withdrawal:
             self._engine.not_bound(pod, refused=False)
-            return "this replica of Loadline is no longer the leader"
+            log.debug("%s was not bound to %s: %s", pod.key, bind.node, withdrawal)
+            return str(withdrawal)
         except (_Refused, VolumeError) as refusal:
             message = f"Binding rejected: {refusal}"
             self._engine.not_bound(pod, refused=guard())
@@ -131,8 +153,8 @@ class Binder:
             raise _Refused("the pod stopped waiting for its volumes")
         task.result()
 
-    async def _send_until_known(self, bind: Bind, guard: Guard, own: bool) -> bool:
-        pod, nodes = bind.pod, self._engine.cluster.nodes
+    async def _send_until_known(self, bind: Bind, guard: Guard, own: bool, decided: float) -> bool:
+        pod, recheck = bind.pod, _Recheck(self._engine.cluster, bind, own, decided)
         path = PODS.path(pod.namespace, pod.name, "binding")
         body = msgspec.json.encode(
             {
@@ -148,15 +170,27 @@ class Binder:
         while pod.assumed:
             if not guard():
                 if _is_settled(in_doubt_since):
-                    raise _Withdrawn
+                    raise _Withdrawn("this replica of Loadline is no longer the leader")
                 # It is not sent again, since another leader may have filled the node.
                 await self._pause(failures)
                 continue
-            if in_doubt_since is None and nodes.slot_of(bind.node) is None:
-                raise _Refused(f'node "{bind.node}" was deleted')
+            if problem := recheck.problem():
+                if in_doubt_since is None:
+                    raise _Withdrawn(problem)
+                if _is_settled(in_doubt_since) and (node := await self._bound_to(pod)) is not None:
+                    if node:
+                        return node == bind.node
+                    raise _Withdrawn(problem)
+                if own:
+                    message = f"An earlier binding may still land, but {problem}"
+                    self._reporter.report(Wait(pod, SCHEDULER_ERROR, message))
+                await self._pause(failures := failures + 1)
+                continue
             try:
                 async with self._slots:
-                    reply = await self._api.send("POST", path, body, guard=guard)
+                    reply = await self._api.send(
+                        "POST", path, body, guard=lambda: not recheck.problem() and guard()
+                    )
             except NoReply as error:
                 problem = str(error)
                 in_doubt_since = in_doubt_since if isinstance(error, NotSent) else time.monotonic()
@@ -170,10 +204,11 @@ class Binder:
                 elif by_admission or not is_transient(reply.status):
                     if in_doubt_since is None and reply.status != 409:
                         raise _Refused(problem)
+                    settled = _is_settled(in_doubt_since)
                     if (node := await self._bound_to(pod)) is not None:
                         if node:
                             return node == bind.node
-                        if _is_settled(in_doubt_since):
+                        if settled:
                             raise _Refused(problem)
             failures += 1
             metrics.BINDING_RETRIES.inc()

@@ -87,9 +87,7 @@ class Controller:
     @property
     def ready(self) -> bool:
         """A short gap, or a relist that is getting on, is no reason to drop a replica."""
-        feed = self._feed
-        recovering = time.monotonic() - feed.last_progress < self._settings.watch_timeout
-        return self._synced and not self._stopping and (feed.live or recovering)
+        return self._synced and not self._stopping and self._feed.stalled_for < self._settings.watch_timeout
 
     @property
     def deciding(self) -> bool:

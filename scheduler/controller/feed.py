@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -39,8 +38,6 @@ class _Store:
     def __init__(self, kind: str, engine: Engine, on_change: Callable[[str], None]) -> None:
         self._kind, self._engine, self._on_change = kind, engine, on_change
         self._versions: dict[str, str] = {}
-        self.last_asked = 0.0
-        """A relist asks for each version, and may bring no change at all."""
 
     def upsert(self, obj: Any) -> None:
         self._engine.observe(obj)
@@ -53,10 +50,6 @@ class _Store:
         self._on_change(self._kind)
 
     def version(self, key: str) -> str | None:
-        self.last_asked = time.monotonic()
-        return self._version(key)
-
-    def _version(self, key: str) -> str | None:
         return self._versions.get(key)
 
     def keys(self) -> Iterable[str]:
@@ -72,10 +65,14 @@ class _PodStore(_Store):
     """Answers from the cache itself, so that an audit checks what decisions are made on."""
 
     def upsert(self, obj: Any) -> None:
+        known = None if obj.spec.node_name else self._engine.cluster.pods.get(obj.metadata.key)
+        if known and known.bound_to:
+            # If etcd was restored from a backup, the UID is the same, and it would stay assumed for good.
+            self._engine.remove(self._kind, known.key)
         self._engine.observe(obj)
         self._on_change(self._kind)
 
-    def _version(self, key: str) -> str | None:
+    def version(self, key: str) -> str | None:
         pod = self._engine.cluster.pods.get(key)
         return pod.version if pod else None
 
@@ -92,7 +89,7 @@ class _PodStore(_Store):
 
 
 class _NodeStore(_Store):
-    def _version(self, key: str) -> str | None:
+    def version(self, key: str) -> str | None:
         nodes = self._engine.cluster.nodes
         slot = nodes.slot_of(key)
         return None if slot is None else nodes.records[slot].version
@@ -138,7 +135,6 @@ class Feed:
     ) -> None:
         self.live = False
         """Whether the engine knows all that the API server does."""
-        self._behind_since = time.monotonic()
         self._on_change = on_change
         stores = {"Pod": _PodStore, "Node": _NodeStore, POLICY_KIND: _PolicyStore}
         kinds: dict[str, Any] = KINDS | ({POLICY_KIND: _Document} if follow_policy else {})
@@ -160,14 +156,9 @@ class Feed:
         ]
 
     @property
-    def last_progress(self) -> float:
-        """While it is not live: since when the watch that is furthest behind has brought nothing."""
-        stalled = [
-            store.last_asked
-            for store, each in zip(self._stores, self._reflectors, strict=True)
-            if not each.live
-        ]
-        return max(self._behind_since, min(stalled, default=0.0))
+    def stalled_for(self) -> float:
+        """For how many seconds the watch that is furthest behind has got nowhere. 0 while it is live."""
+        return max(each.stalled_for for each in self._reflectors)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -183,7 +174,5 @@ class Feed:
         await asyncio.gather(*(reflector.catch_up() for reflector in self._reflectors))
 
     def _state_changed(self, _: bool) -> None:
-        if self.live:
-            self._behind_since = time.monotonic()
         self.live = all(reflector.live for reflector in self._reflectors)
         self._on_change("")

@@ -13,7 +13,8 @@ from scheduler.engine.evaluation import Evaluation
 from scheduler.engine.refusal import summary
 from scheduler.model.policy import Preemption
 from scheduler.model.record import PodRecord
-from scheduler.rules.rule import Check, Filter
+from scheduler.rules.joint_room import JointRoom
+from scheduler.rules.rule import Check
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -102,7 +103,9 @@ class Search:
         self._evaluation = evaluation
         self._cluster = evaluation.cluster
         self._removable = removable
-        self._rooms = [check.room for _, check in evaluation.checks if check.room]
+        rooms = [check.room for _, check in evaluation.checks if check.room]
+        self._rooms = [room for room in rooms if not isinstance(room, JointRoom)]
+        self._joint_rooms = [room for room in rooms if isinstance(room, JointRoom)]
         self.reasons: Counter[str] = Counter()
         """Why nodes would still be refused with every removable pod gone."""
 
@@ -128,30 +131,36 @@ class Search:
         shares = {pod: [room.share(pod, slot) for room in self._rooms] for pod in pods}
         slack = [int(room.spare[slot]) - room.need for room in self._rooms]
         slack = [sum(column) for column in zip(slack, *shares.values(), strict=True)]
-        if failures := self._failures(slot, slack):
+        if failures := self._failures(slot, slack, pods):
             self.reasons.update(failures)
             return None
         pods.sort(key=_importance)
         over_budget, gang_breaking = self._over_budget(pods), self._gang_breaking(pods)
-        victims = []
+        victims, gone = [], set(pods)
         # Pods are put back while the preemptor still fits, those that are costly to evict first.
         for pod in sorted(pods, key=lambda each: (each not in over_budget, each not in gang_breaking)):
             left = [room - share for room, share in zip(slack, shares[pod], strict=True)]
-            if min(left, default=0) < 0:
+            if min(left, default=0) < 0 or (self._joint_rooms and self._lacks_joint_room(slot, gone - {pod})):
                 victims.append(pod)
             else:
                 slack = left
+                gone.remove(pod)
         victims.sort(key=_importance)
         violations = len(over_budget.intersection(victims))
         return Candidate(slot, victims, violations, len(self._gang_breaking(victims))) if victims else None
 
-    def _failures(self, slot: int, slack: list[int]) -> list[str]:
+    def _lacks_joint_room(self, slot: int, gone: set[PodRecord]) -> bool:
+        return any(room.spare_without(slot, gone) < room.need for room in self._joint_rooms)
+
+    def _failures(self, slot: int, slack: list[int], gone: list[PodRecord]) -> list[str]:
         slacks = iter(slack)
-        failing: list[tuple[Filter, Check]] = [
-            (rule, check)
-            for rule, check in self._evaluation.checks
-            if (next(slacks) < 0 if check.room else check.refused[slot])
-        ]
+
+        def fails(check: Check) -> bool:
+            if isinstance(check.room, JointRoom):
+                return check.room.spare_without(slot, gone) < check.room.need
+            return next(slacks) < 0 if check.room else bool(check.refused[slot])
+
+        failing = [(rule, check) for rule, check in self._evaluation.checks if fails(check)]
         if not failing:
             return []
         first = failing[0][0]

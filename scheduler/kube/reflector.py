@@ -23,7 +23,7 @@ from scheduler.kube.decoding import key_of, stub_of
 from scheduler.kube.listing import Collection, is_lasting
 from scheduler.kube.mirror import Mirror, Store, T
 from scheduler.kube.resources import Resource
-from scheduler.kube.watching import Event, grace, watch
+from scheduler.kube.watching import Event, Silent, grace, watch
 from scheduler.model.errors import UserError
 from scheduler.telemetry import api_metrics
 
@@ -81,8 +81,16 @@ class Reflector(Generic[T]):
         self._interruptible: asyncio.Task[None] | None = None
         self._catching_up: list[asyncio.Event] = []
         self._must_list = False
+        self._live_since = self._heard = self._progressed = time.monotonic()
+        # The most batches that a list has brought since the store was last live.
+        self._furthest = 0
         for metric in (api_metrics.WATCH_LIVE, api_metrics.WATCH_GAPS, api_metrics.AUDITS, api_metrics.DRIFT):
             metric.labels(resource.plural)
+
+    @property
+    def stalled_for(self) -> float:
+        """Seconds without progress towards being live. A list that only repeats an earlier one is none."""
+        return 0.0 if self.live else time.monotonic() - self._progressed
 
     async def run(self) -> None:
         """Runs until cancelled. It is `synced` that reports a start that failed."""
@@ -152,12 +160,14 @@ class Reflector(Generic[T]):
         self._verb, self._version, self._must_list = "list", None, False
         self._interruptions += 1
         vanished = set(self._mirror.keys())
-        version = None
+        version, progress = None, 0
         try:
             async with aclosing(self._collection.batches()) as batches:
                 async for batch in batches:
                     self._set_live(False)
                     self._server_exists, version = True, batch.version
+                    if (progress := progress + 1) > self._furthest:
+                        self._furthest, self._progressed = progress, time.monotonic()
                     for raw in batch.items:
                         vanished.discard(self._mirror.put(raw)[0])
             api_metrics.LISTS.labels(self.resource.plural).inc()
@@ -174,11 +184,12 @@ class Reflector(Generic[T]):
     async def _watch(self, waiting: list[asyncio.Event]) -> None:
         assert self._version is not None
         self._verb = "watch"
-        began = time.monotonic()
+        began = self._heard = time.monotonic()
         async with aclosing(watch(self._collection, self._version, self._watch_seconds)) as stream:
             await anext(stream)
             self._caught_up(waiting)
             async for events in stream:
+                self._heard = time.monotonic()
                 self._apply(events)
         if time.monotonic() - began < _SHORTEST_WATCH:
             raise OutcomeUnknown("the server closed the watch at once")
@@ -217,6 +228,8 @@ class Reflector(Generic[T]):
             api_metrics.WATCH_GAPS.labels(plural).inc()
             log.warning("Lost track of %s: %s", plural, error)
             self._set_live(False)
+            if isinstance(error, Silent):
+                self._progressed = self._heard
         elif not self._started.is_set() and self._rules_out_a_start(error):
             self._start_error = self._collection.explain(self._verb, error)
             self._started.set()
@@ -232,6 +245,12 @@ class Reflector(Generic[T]):
     def _set_live(self, live: bool) -> None:
         if live != self.live:
             self.live = live
+            now = time.monotonic()
+            if live:
+                self._live_since = now
+            elif now - self._live_since >= _SHORTEST_WATCH:
+                # A watch that fails as soon as it opens is no recovery.
+                self._furthest, self._progressed = 0, now
             api_metrics.WATCH_LIVE.labels(self.resource.plural).set(live)
             self._on_state(live)
 

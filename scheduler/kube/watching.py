@@ -15,6 +15,10 @@ class Event(msgspec.Struct, gc=False):
     object: msgspec.Raw
 
 
+class Silent(OutcomeUnknown):
+    """The watch stayed open past its end."""
+
+
 class _Failure(msgspec.Struct):
     code: int = 500
 
@@ -64,7 +68,7 @@ async def watch(collection: Collection, version: str, seconds: int) -> AsyncGene
                     yield events
                     await asyncio.sleep(0)
     except TimeoutError as error:
-        raise OutcomeUnknown("the watch went silent") from error
+        raise Silent("the watch went silent") from error
 
 
 def _event(line: bytearray) -> Event:

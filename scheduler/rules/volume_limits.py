@@ -1,14 +1,17 @@
 """A CSI driver can attach only so many volumes to a node."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from itertools import chain
 
 import numpy as np
 
 from scheduler.cache.changes import Change
 from scheduler.model.record import PodRecord
 from scheduler.model.volumes import Attachable
-from scheduler.rules.rule import Attempt, Check, Filter, Room
+from scheduler.rules.joint_room import JointRoom
+from scheduler.rules.rule import Attempt, Check, Filter
 
 REASON = "node(s) exceed max volume count"
 
@@ -35,14 +38,31 @@ def _check(attempt: Attempt, driver: str, own: set[Attachable]) -> Check:
     # A pod that adds nothing passes even on a node that is over its limit.
     spare[(mounted == len(own)) & (spare < len(own))] = len(own)
 
+    @cache
+    def volumes_of(other: PodRecord) -> list[Attachable]:
+        return [each for each in storage.attachables(other) if each.driver == driver]
+
+    def spare_after(slot: int, gone: Iterable[PodRecord], come: Iterable[PodRecord]) -> int:
+        node = slots.names[slot]
+        change = Counter(chain.from_iterable(map(volumes_of, come)))
+        change.subtract(chain.from_iterable(map(volumes_of, gone)))
+        left = int(limit[slot] - used[slot])
+        for volume, amount in change.items():
+            holders = attached.holders(volume, node)
+            left += bool(holders) - bool(holders + amount)
+        there = sum(attached.mounts.get(volume, {}).get(node, 0) + change[volume] > 0 for volume in own)
+        return max(left, 0) + there if there == len(own) else left + there
+
+    expected = _expected(attempt)
+
+    def spare_without(slot: int, gone: Collection[PodRecord]) -> int:
+        # The pods expected there may never come, and one of them may bring this pod's volume.
+        return min(spare_after(slot, gone, ()), spare_after(slot, gone, expected.get(slots.names[slot], ())))
+
     def share(other: PodRecord, slot: int) -> int:
-        """The volumes that nothing else holds to the node."""
-        uses = Counter(each for each in storage.attachables(other) if each.driver == driver)
-        node, is_there = slots.names[slot], other.slot == slot
-        return sum(
-            volume not in own and attached.holders(volume, node) == count * is_there
-            for volume, count in uses.items()
-        )
+        """The pods expected on a node may have volumes in common, so the first answers for them all."""
+        is_first = other is expected[slots.names[slot]][0]
+        return spare_after(slot, (), ()) - spare_without(slot, ()) if is_first else 0
 
     def detail(slot: int) -> str:
         return (
@@ -50,7 +70,16 @@ def _check(attempt: Attempt, driver: str, own: set[Attachable]) -> Check:
             f"and the pod adds {len(own) - mounted[slot]}"
         )
 
-    return Check.of_room(Room(spare, len(own), share), REASON, detail)
+    return Check.of_room(JointRoom(spare, len(own), share, spare_without=spare_without), REASON, detail)
+
+
+def _expected(attempt: Attempt) -> dict[str, list[PodRecord]]:
+    """By node, the waiting pods whose holds this one must respect."""
+    found: dict[str, list[PodRecord]] = {}
+    for other, hold in attempt.cluster.holds.items():
+        if other is not attempt.pod and other.priority >= attempt.pod.priority:
+            found.setdefault(hold.node, []).append(other)
+    return found
 
 
 FILTER = Filter("NodeVolumeLimits", checks, Change.POD_LEFT | Change.STORAGE)

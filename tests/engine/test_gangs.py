@@ -97,6 +97,44 @@ def test_a_succeeded_member_counts_and_a_failed_one_does_not():
     assert world.add(member("alone", 3)).run() == {}
 
 
+def owned_by(job):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job, "controller": True}
+    return {"ownerReferences": [owner]}
+
+
+def ended(job, minimum, *phases):
+    return [
+        member(f"{job}-{index}", minimum, node="n", metadata=owned_by(job), status={"phase": phase})
+        for index, phase in enumerate(phases)
+    ]
+
+
+@pytest.mark.parametrize("last", ["Succeeded", "Failed"])
+def test_an_earlier_run_under_the_same_name_does_not_count(last):
+    world = World(node("n", 2), *ended("monday", 3, "Succeeded", "Succeeded", last))
+    for index in range(3):
+        assert world.add(member(f"tuesday-{index}", 3, metadata=owned_by("tuesday"))).run() == {}
+    assert "2 of its minimum of 3 would" in world.waits["tuesday-0"].message
+    assert world.cluster.gangs.by_key["default/job"].outcomes() == (0, 0)
+    assert len(world.add(node("new", 1)).run()) == 3
+
+
+@pytest.mark.parametrize(
+    "finished",
+    [ended("train", 3, *["Succeeded"] * 3), ended("prepare", 3, *["Succeeded"] * 2)],
+    ids=["a later completion of one Job", "a later stage of one gang"],
+)
+def test_succeeded_members_of_the_same_run_count(finished):
+    world = World(node("n"), *finished, member("last", 3, metadata=owned_by("train")))
+    assert world.run() == {"last": "n"}
+
+
+def test_a_deleted_member_that_exits_cleanly_does_not_count():
+    deleted = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+    world = World(node("n"), member("old", 2, node="n", metadata=deleted, status={"phase": "Succeeded"}))
+    assert world.add(member("new", 2)).run() == {}
+
+
 def test_the_rest_of_a_begun_gang_goes_before_a_higher_priority():
     world = World(node("n", 3), pod("urgent", "2", priority=9, preemptionPolicy="Never"))
     world.add(member("m1", 3), member("m2", 3), member("m0", 3, node="n"))
@@ -107,6 +145,35 @@ def test_the_rest_wait_together_if_they_no_longer_fit():
     world = World(node("n", 2), member("m0", 3, node="n"), member("m1", 3), member("m2", 3))
     assert world.run() == {}
     assert "1 of the 2 more that it needs would" in world.waits["m1"].message
+
+
+def test_the_rest_go_first_when_room_comes_free():
+    early = pod("early", 2, priority=9, preemptionPolicy="Never")
+    world = World(node("n", 3), pod("busy", 2, node="n"), early)
+    assert world.add(member("m0", 3, node="n"), member("m1", 3), member("m2", 3)).run() == {}
+    assert world.remove("busy").run() == {"m1": "n", "m2": "n"}
+
+
+def test_refused_members_keep_their_room_until_the_last_has_backed_off():
+    world = World(node("n", 3), *members(3))
+    world.run()
+    world.engine.not_bound(world.pod("job-1"), refused=True)
+    world.run(0.6)
+    world.engine.not_bound(world.pod("job-2"), refused=True)
+    assert world.add(pod("lone", "1")).run(0.6) == {}
+    assert world.run() == {"job-1": "n", "job-2": "n"}
+
+
+@pytest.mark.parametrize("priority", [0, 5], ids=["reserved", "nominated"])
+def test_a_begun_gang_that_loses_a_waiting_member_gives_up_its_room(priority):
+    first, *rest = members(4, priority=priority)
+    first["spec"]["nodeName"] = "n"
+    world = World(policy(gangReserveAfterSeconds=60), node("n", 4), pod("busy", 3, node="n"), first, *rest)
+    world.run()
+    world.run(61)
+    assert len(world.cluster.holds) == 3
+    world.remove("job-3").remove("busy").add(pod("lone", 3))
+    assert world.run() | world.run() == {"lone": "n"}
 
 
 def test_a_refused_member_keeps_its_room_while_it_backs_off():
@@ -126,6 +193,14 @@ def test_a_gang_preempts_only_if_all_of_it_then_fits(size, victims):
         assert world.remove("low-a").add(pod("lone", "1")).run() == {}
         assert sorted(world.remove("low-b").run()) == ["job-0", "job-1"]
         assert sorted(world.evicted) == victims
+
+
+def test_a_gang_is_held_to_the_policy_as_a_whole():
+    licence = "example.com/license"
+    world = World(policy(clusterResources={licence: 2}), node("n"), *members(3, requests={licence: 1}))
+    assert world.run() == {}
+    assert {wait.reason for wait in world.waits.values()} == {"SharedLimitReached"}
+    assert len(world.add(policy(clusterResources={licence: 3})).run()) == 3
 
 
 def test_preemption_spares_a_running_gang():
@@ -171,6 +246,14 @@ def test_a_reservation_lapses():
     assert world.remove(f"{reserved}0").add(pod("small", "1")).run() == {}
     assert world.run(RESERVATION_SECONDS - 10) == {}
     assert world.run(10) | world.run() == {"small": reserved}
+
+
+def test_a_reservation_moves_off_a_node_that_the_gang_can_no_longer_use():
+    world = starved(gangReserveAfterSeconds=60)
+    world.run(61)
+    cordoned = next(iter(world.cluster.holds.values())).node
+    world.add(node(cordoned, 2, unschedulable=True)).remove(f"{cordoned}0").run()
+    assert {hold.node for hold in world.cluster.holds.values()} == set("abc") - {cordoned}
 
 
 def test_the_reservation_goes_to_the_oldest_gang_that_could_fit():

@@ -74,14 +74,14 @@ def add_nodes_under_policy(cluster, count):
     return count * SLOTS
 
 
-def varied(name, number):
-    """For `add_nodes_under_policy`. One pod in eight wants a licence, and one is under the budget."""
+def varied(name, number, one_in=8):
+    """For `add_nodes_under_policy`. One pod in `one_in` wants a licence, and one is under the budget."""
     return unit(
         name,
         memory="1Mi",
         limits={"memory": "1Gi"},
-        requests={LICENCE: 1} if number % 8 == 0 else None,
-        namespace="team" if number % 8 == 1 else "default",
+        requests={LICENCE: 1} if number % one_in == 0 else None,
+        namespace="team" if number % one_in == 1 else "default",
     )
 
 

@@ -7,109 +7,23 @@ The seed fixes the order of the faults. Their timing against the churn differs f
 import argparse
 import random
 import statistics
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import psutil
 
-from scheduler.sandbox.api import ApiError, Unreachable
 from scheduler.sandbox.control_plane import ControlPlane
 from tests.faults import scenery
-from tests.faults.checker import name_of
+from tests.faults.churn import STEP, Churn
 from tests.faults.mischief import FAULTS, Stage
 from tests.faults.witness import Witness
 from tests.support.cluster import Cluster
 from tests.support.waiting import wait_until
 
 NODES = 60
-# Pods that wait for a place at any time, and the pods replaced in one step.
-SURPLUS = 24
-STEP = 100
 LIFETIMES_A_ROUND = 25_000
 # Allocators and bounded memos level off. A leak of 300 bytes a lifetime exceeds this in a full run.
 GROWTH_ALLOWED = 8 << 20
-
-
-class Churn:
-    """Replaces placed pods with new ones, as fast as they are bound. Names come back, with new UIDs."""
-
-    def __init__(self, cluster, witness, room, seed):
-        self._cluster, self._witness, self._room = cluster, witness, room
-        self._random = random.Random(seed)
-        self._made = 0
-        self._stopped = threading.Event()
-        self._alive = set()
-        self.lifetimes = self.fills = 0
-
-    def __enter__(self):
-        self._thread = threading.Thread(target=self._run)
-        self._thread.start()
-
-    def __exit__(self, *_):
-        self._stopped.set()
-        self._thread.join()
-
-    def _run(self):
-        with ThreadPoolExecutor(4) as pool:
-            while not self._stopped.is_set():
-                missing = self._room + SURPLUS - len(self._alive)
-                list(pool.map(self._create, [self._next_pod() for _ in range(missing)]))
-                placed = self._once_full()
-                if len(placed) >= self._room - STEP:
-                    # Else those that a shared limit holds would come to be all that wait.
-                    waiting = self._witness.waiting()
-                    list(
-                        pool.map(self._delete, self._random.sample(waiting, min(len(waiting), SURPLUS) // 2))
-                    )
-                    self.lifetimes += sum(pool.map(self._delete, self._random.sample(placed, STEP)))
-
-    def _once_full(self):
-        """Only a full cluster shows one binding too many. Amid a fault, it does not wait for long."""
-        deadline = time.monotonic() + 0.5
-        while len(placed := self._witness.placed()) < self._room and time.monotonic() < deadline:
-            time.sleep(0.01)
-        self.fills += len(placed) >= self._room
-        return placed
-
-    def _next_pod(self):
-        self._made += 1
-        name = f"again-{self._random.randrange(200)}" if self._made % 5 == 0 else f"p-{self._made}"
-        pod = scenery.varied(name, self._made)
-        # As rollouts do, bring labels and sizes never seen before.
-        pod["metadata"]["labels"] = {"revision": str(self._made // 20), "instance": str(self._made)}
-        pod["spec"]["containers"][0]["resources"]["requests"]["memory"] = str(1_000_000 + self._made // 20)
-        return pod
-
-    def _create(self, pod):
-        key = name_of(pod)
-        if key not in self._alive:
-            _until_answered(lambda: self._cluster.create(pod))
-            self._alive.add(key)
-
-    def _delete(self, key):
-        namespace, name = key.split("/")
-        if key not in self._alive:
-            return 0
-        _until_answered(lambda: self._cluster.delete("pods", name, namespace))
-        self._alive.remove(key)
-        return 1
-
-
-def _until_answered(call):
-    """Outlasts a restart of the API server. After a lost reply, a 404 or a 409 means that it was done."""
-
-    def answered():
-        try:
-            call()
-        except ApiError as error:
-            return error.status in (404, 409)
-        except Unreachable:
-            return False
-        return True
-
-    wait_until(answered, "the API server", timeout=300, interval=0.25)
 
 
 def growth(samples):
@@ -129,11 +43,12 @@ def soak(stage, witness, churn, lifetimes, faults, chance):
         # However many pods came and went during the fault, it must get on afterwards.
         goal = max(lifetimes * number // len(faults), churn.lifetimes + STEP)
         wait_until(
-            lambda goal=goal: witness.wrong or churn.lifetimes >= goal,
+            lambda goal=goal: witness.wrong or churn.has_reached(goal),
             lambda: (
                 f"progress, with {len(witness.placed())} pods placed and {len(witness.waiting())} waiting"
             ),
             timeout=120 + (goal - churn.lifetimes) // 10,
+            interval=0.25,
         )
         witness.assert_nothing_wrong()
         memory.append(survivor.memory_info().rss)

@@ -73,6 +73,33 @@ def test_a_binding_that_never_arrived_is_sent_again(cluster, proxy, run):
     wait_until(lambda: cluster.events("a", "Scheduled"))
 
 
+def test_a_binding_is_not_sent_again_to_a_node_that_has_filled(cluster, proxy, run):
+    cluster.create(slotted_node("n-0", 1))
+    replica = run()
+    with proxy.fail(BINDINGS, 429, retry_after=1) as overload:
+        cluster.create(unit("late"))
+        overload.wait()
+        cluster.create(unit("rival", node="n-0", scheduler="other"))
+        cluster.wait_unschedulable("late", containing="Insufficient cpu", timeout=30)
+    assert_sound(cluster, replica)
+    cluster.delete("pods", "rival")
+    assert cluster.wait_bound("late") == "n-0"
+
+
+def test_a_binding_in_doubt_keeps_its_room_but_is_not_repeated_on_a_full_node(cluster, proxy, run):
+    cluster.create(slotted_node("n-0", 1))
+    replica = run()
+    with proxy.drop(BINDINGS) as cut:
+        cluster.create(unit("late"))
+        cut.wait()
+        cluster.create(unit("rival", node="n-0", scheduler="other"))
+        cluster.wait_unschedulable("late", containing="no longer fits n-0: Insufficient cpu", timeout=30)
+    assert_sound(cluster, replica)
+    assert replica.metric("scheduler_cache_size", type="assumed_pods") == 1
+    cluster.delete("pods", "rival")
+    assert cluster.wait_bound("late") == "n-0"
+
+
 def test_a_delayed_binding_never_lands_on_a_remade_pod(cluster, proxy, run):
     cluster.create(slotted_node("n-0", 1))
     replica = run()

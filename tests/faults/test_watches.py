@@ -2,6 +2,7 @@
 
 from tests.faults.checker import assert_settles
 from tests.faults.scenery import add_nodes, assert_no_drift, assert_sound, bound, slotted_node, unit, units
+from tests.support.etcd import Etcd
 from tests.support.objects import pod
 from tests.support.proxy import BINDINGS, LATER_PAGES, POD_READS, POD_WATCH, WATCHES, Calls
 from tests.support.waiting import holds_for, wait_until
@@ -66,12 +67,24 @@ def test_a_silent_watch_is_noticed_and_the_probes_say_so(cluster, proxy, run):
     with proxy.silence(POD_READS):
         cluster.create(unit("unseen"))
         # tests/kube/test_reflector.py holds it to the stated time.
-        wait_until(lambda: replica.status("/readyz") == 503, "the silence to be noticed", interval=0.25)
+        wait_until(lambda: replica.metric("loadline_watch_live", resource="pods") == 0, interval=0.1)
+        assert replica.status("/readyz") == 503
         assert replica.status("/healthz") == 200
-        assert replica.metric("loadline_watch_live", resource="pods") == 0
         assert replica.metric("loadline_watch_gaps_total", resource="pods") >= 1
     assert_sound(cluster, replica)
     assert bound(cluster) == {"unseen"}
+
+
+def test_a_binding_that_a_restore_of_etcd_undid_is_made_again(cluster, proxy, run):
+    add_nodes(cluster, 1)
+    cluster.create(unit("web"))
+    etcd = Etcd(cluster.plane)
+    backup = etcd.read(b"/registry/pods/")
+    replica = run()
+    assert_sound(cluster, replica)
+    etcd.put(backup)
+    wait_until(lambda: len(proxy.calls(BINDINGS)) == 2, timeout=30)
+    assert_sound(cluster, replica)
 
 
 def test_a_full_node_is_deleted_and_added_again(cluster, proxy, run):

@@ -16,6 +16,7 @@ class Witness:
         self._ledger = Ledger(self._reader)
         self._lock = threading.Lock()
         self._charges = {}
+        self._placed = {}
         self._waiting = set()
         self._stopped = False
         self.wrong = []
@@ -25,9 +26,9 @@ class Witness:
         self._thread.start()
 
     def placed(self):
-        """As "namespace/name", oldest first."""
+        """Each pod's UID, by "namespace/name"."""
         with self._lock:
-            return list(self._charges)
+            return dict(self._placed)
 
     def waiting(self):
         with self._lock:
@@ -61,6 +62,7 @@ class Witness:
         with self._lock:
             self._ledger.used.clear()
             self._charges.clear()
+            self._placed.clear()
             self._waiting.clear()
             for pod in pods["items"]:
                 self._see(pod, deleted=False)
@@ -69,7 +71,9 @@ class Witness:
     def _see(self, pod, *, deleted):
         name, ledger = name_of(pod), self._ledger
         ledger.used.subtract(self._charges.pop(name, {}))
+        self._placed.pop(name, None)
         if not deleted and takes_room(pod):
+            self._placed[name] = pod["metadata"]["uid"]
             self.bindings += name in self._waiting
             charges = self._charges[name] = ledger.charges(pod, pod["spec"]["nodeName"])
             ledger.used.update(charges)

@@ -101,6 +101,17 @@ def test_silence_is_noticed(cluster, proxy, api, follow):
     assert store.names() == {"a"}
 
 
+@pytest.mark.parametrize("opens", [False, True])
+def test_lists_that_lead_to_no_lasting_watch_are_no_progress(cluster, proxy, api, follow, opens):
+    create(cluster, "a")
+    reflector, _ = follow(api)
+    with proxy.expire(POD_WATCH) if opens else proxy.fail(POD_WATCH, 403) as broken:
+        proxy.cut(POD_WATCH)
+        second, *_, last = broken.wait(5)[1:5]
+        assert wait_until(lambda: reflector.stalled_for) >= last.time - second.time
+    wait_until(lambda: reflector.stalled_for == 0)
+
+
 def deeply_nested_pod(cluster):
     fields = '{"f:a":' * 3000 + "{}" + "}" * 3000
     entry = {

@@ -63,6 +63,7 @@ def _exercised(decision):
         "one node was better than another": len(set(ours.costs.values())) > 1,
         "victims broke a budget": ours.over_budget,
         "several victims on a node": any(len(victims) > 1 for victims in theirs.victims.values()),
+        "victims shared a claim": ours.victims_share_a_claim,
         "victims tied, and were not compared": ours.victims != theirs.victims,
         "preemptionPolicy Never": "preemptionPolicy=Never" in theirs.message,
         "victims were still terminating": "terminating pod" in theirs.message,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tests.parity import vocabulary as words
 from tests.parity.random_pods import random_pod, running_status
 from tests.support import objects
-from tests.volumes.generate import cluster_storage, pod_volumes
+from tests.volumes.generate import cluster_storage, crowd_attachments, pod_volumes
 
 _ACCENTS = ("size", "ports", "nodes", "affinity", "spread", "patience", "volumes")
 
@@ -63,6 +63,10 @@ def random_scenario(seed, decisions):
     storage = _storage(
         rng, nodes, [pod for pod in placed + incoming if rng.random() < 0.12 * accents["volumes"]]
     )
+    if accents["volumes"] > 1:
+        home = words.NAMESPACES[0]
+        at_home = [pod for pod in placed + incoming if pod["metadata"]["namespace"] == home]
+        storage += crowd_attachments(rng, storage, [pod for pod in at_home if rng.random() < 0.7], home)
     return Scenario(nodes + others + storage, placed, terminating, incoming, statuses)
 
 

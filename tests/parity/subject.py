@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
+from scheduler.cache.storage import claim_keys
 from scheduler.engine.decisions import Bind
 from scheduler.engine.engine import Engine
 from scheduler.engine.evaluation import Evaluation
@@ -27,6 +28,7 @@ class OwnAnswer(Answer):
     reasons: set[str] = field(default_factory=set)
     """Why nodes were refused, even if others fit."""
     held_back: bool = False
+    victims_share_a_claim: bool = False
 
 
 def key_of(obj):
@@ -117,5 +119,7 @@ class Subject:
             ]
             if len(set(ranks)) < len(ranks):
                 answer.ambiguous.add(node)
+            claims = [key for victim in candidate.victims for key in claim_keys(victim)]
+            answer.victims_share_a_claim |= len(set(claims)) < len(claims)
             if candidate.budget_violations:
                 answer.over_budget.add(node)

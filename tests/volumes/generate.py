@@ -10,6 +10,7 @@ _ZONES = ("z0", "z1", "z2", "z3")
 _OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
 _REGION = "topology.kubernetes.io/region"
 _TRACKED, _UNLIMITED, _EBS = "tracked.example.com", "files.example.com", "ebs.csi.aws.com"
+_POOLED = "pooled.example.com"
 _MODES = ("ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod")
 
 
@@ -67,6 +68,25 @@ def pod_volumes(rng, storage, pod):
                     each["metadata"] |= owner
                 made.append(each)
     return make.named_volumes(sources), made
+
+
+def crowd_attachments(rng, storage, pods, namespace):
+    """Has these pods share a few volumes of a driver with low limits. Returns the objects to create."""
+    pool, names = [f"pool{number}" for number in range(5)], []
+    for each in storage:
+        if each["kind"] == "CSINode":
+            names.append(each["metadata"]["name"])
+            each["spec"]["drivers"] += make.csi_node(names[-1], {_POOLED: rng.randint(1, 3)})["spec"][
+                "drivers"
+            ]
+    for pod in pods:
+        mounts = [{"name": name, **make.mount(name)} for name in rng.sample(pool, rng.choice((1, 1, 2)))]
+        pod["spec"]["volumes"] = pod["spec"].get("volumes", []) + mounts
+    made = []
+    for name in pool:
+        made += make.bound(name, "eager", namespace=namespace, mode=_MODES[1], source=make.csi(name, _POOLED))
+        made += [make.attachment(f"pv-{name}", node, _POOLED) for node in names if rng.random() < 0.05]
+    return made
 
 
 def _size(rng):

@@ -168,6 +168,17 @@ PREEMPTIONS = {
     ),
     "the least important attachment": ([*TWO_SLOTS, low("o", "y", priority=1), low("q", "z")], ["x"], ["q"]),
     "both users of a shared attachment": ([*ONE_SLOT, low("o", "y"), low("q", "y")], ["x"], ["o", "q"]),
+    "a lone user before two that share": (
+        [*TWO_SLOTS, low("o", "y", priority=1), low("q", "y"), low("r", "z")],
+        ["x"],
+        ["r"],
+    ),
+    "a volume comes free with its last user": (
+        [*TWO_SLOTS, low("o", "y", priority=2), low("q", "y", "z", priority=1), low("r", "z")],
+        ["x"],
+        ["q", "r"],
+    ),
+    "not the user of its own volume": ([*TWO_SLOTS, low("o", "x"), low("q", "y")], ["x", "z"], ["q"]),
     "not one of them in vain": ([*ONE_SLOT, low("o", "y", priority=99), low("q", "y")], ["x"], []),
     "not while the volume stays attached": ([*ONE_SLOT, low("o", "y"), attachment("pv-y", "a")], ["x"], []),
     "not for a volume elsewhere": ([*bound("x", terms=host("gone")), low("o")], ["x"], []),
@@ -188,6 +199,30 @@ def test_a_nomination_holds_the_attachment():
     world = world_of("a", *ONE_SLOT, user("nominee", "x", priority=10, status={"nominatedNodeName": "a"}))
     assert world.feasible(user("p", "y")) == set()
     assert world.feasible(user("urgent", "y", priority=20)) == {"a"}
+
+
+def nominee(name, *sources):
+    return user(name, *sources, priority=10, status={"nominatedNodeName": "a"})
+
+
+HELD = {
+    "two nominees share one attachment": ([*TWO_SLOTS, nominee("m", "y"), nominee("n", "y")], "a"),
+    "or take one each": ([*TWO_SLOTS, nominee("m", "y"), nominee("n", "z")], ""),
+    "a nominee shares a placed pod's": ([*TWO_SLOTS, low("o", "y"), nominee("n", "y")], "a"),
+    "or the pod's own": ([*ONE_SLOT, nominee("n", "x")], "a"),
+    "but it may never bring that one": ([*ONE_SLOT, low("o", "y"), nominee("n", "x")], ""),
+}
+
+
+@pytest.mark.parametrize(("objects", "expected"), HELD.values(), ids=HELD)
+def test_attachments_beside_nominations(objects, expected):
+    assert world_of("a", *objects).feasible(user("p", "x")) == set(expected)
+
+
+def test_a_volume_that_a_nominee_needs_is_not_freed_by_evicting_its_user():
+    world = world_of("a", *TWO_SLOTS, low("o", "y"), low("q", "z", priority=1), nominee("n", "y"))
+    _, *evictions = world.engine.decide_pod(world.add(user("p", "x", priority=10)).pod("p"))
+    assert [each.victim.name for each in evictions] == ["q"]
 
 
 def test_a_gang_takes_volumes_for_all_or_for_none():

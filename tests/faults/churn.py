@@ -1,0 +1,110 @@
+"""Keeps a full cluster's pods coming and going.
+
+Most are written to etcd and deleted there, which costs far less than calls to the API server and looks the
+same to a watcher. Each write is a transaction of its own, since a watch resumes by revision.
+"""
+
+import random
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import msgspec
+
+from scheduler.sandbox.api import ApiError, Unreachable
+from tests.faults import scenery
+from tests.faults.checker import name_of
+from tests.support.etcd import Etcd
+
+# The pods replaced in one step, and those that wait for a place at its end.
+STEP = 200
+_SURPLUS = 24
+# In each step, this many are first deleted through the API server, and so are seen terminating.
+_TERMINATED = 5
+
+
+class Churn:
+    """Replaces placed pods with new ones, as fast as they are bound. Names come back, with new UIDs."""
+
+    def __init__(self, cluster, witness, room, seed):
+        self._cluster, self._witness, self._room = cluster, witness, room
+        self._etcd = Etcd(cluster.plane)
+        self._random = random.Random(seed)
+        self._made = 0
+        self._stopped = threading.Event()
+        self._alive = {}
+        self._thread = ThreadPoolExecutor(1)
+        self.lifetimes = self.fills = 0
+
+    def __enter__(self):
+        self._running = self._thread.submit(self._run)
+
+    def __exit__(self, *_):
+        self._stopped.set()
+        self._thread.shutdown()
+        self._running.result()
+
+    def has_reached(self, lifetimes):
+        if self._running.done():
+            self._running.result()
+        return self.lifetimes >= lifetimes
+
+    def _run(self):
+        while not self._stopped.is_set():
+            while len(self._alive) < self._room + _SURPLUS:
+                self._create(self._next_pod())
+            placed = self._once_full()
+            if len(placed) >= self._room - _SURPLUS:
+                # Else those that a shared limit holds would come to be all that wait.
+                waiting = sorted(self._alive.keys() - placed)
+                for key in self._random.sample(waiting, len(waiting) // 2):
+                    self._delete(key)
+                for number, key in enumerate(self._random.sample(placed, STEP)):
+                    self._delete(key, terminate=number < _TERMINATED)
+                self.lifetimes += STEP
+
+    def _once_full(self):
+        """Only a full cluster shows one binding too many. Amid a fault, it does not wait for long."""
+        deadline = time.monotonic() + 1
+        while len(placed := self._placed()) < self._room and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.fills += len(placed) >= self._room
+        return placed
+
+    def _placed(self):
+        """By UID, since the witness may not have heard yet that a name was used again."""
+        return [key for key, uid in self._witness.placed().items() if self._alive.get(key) == uid]
+
+    def _next_pod(self):
+        self._made += 1
+        name = f"again-{self._random.randrange(200)}" if self._made % 5 == 0 else f"p-{self._made}"
+        pod = scenery.varied(name, self._made, one_in=9)
+        pod["metadata"] |= {
+            "uid": str(uuid.uuid4()),
+            "generation": 1,
+            "creationTimestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            # As rollouts do, bring labels and sizes never seen before.
+            "labels": {"revision": str(self._made // 20), "instance": str(self._made)},
+        }
+        pod["spec"]["containers"][0]["resources"]["requests"]["memory"] = str(1_000_000 + self._made // 20)
+        return pod | {"status": {"phase": "Pending", "qosClass": "Burstable"}}
+
+    def _create(self, pod):
+        if (key := name_of(pod)) not in self._alive:
+            self._etcd.put({_stored_as(key): msgspec.json.encode(pod)})
+            self._alive[key] = pod["metadata"]["uid"]
+
+    def _delete(self, key, *, terminate=False):
+        if terminate:
+            namespace, name = key.split("/")
+            # The API server may be away.
+            with suppress(ApiError, Unreachable):
+                self._cluster.delete("pods", name, namespace, grace=30)
+        self._etcd.delete([_stored_as(key)])
+        del self._alive[key]
+
+
+def _stored_as(key):
+    return f"/registry/pods/{key}".encode()
