@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from scheduler.model.meta import Owner
 from scheduler.model.record import PodRecord
 from scheduler.model.workloads import PodGroup
 
@@ -12,6 +14,7 @@ NAME_LABEL = "pod-group.scheduling.sigs.k8s.io/name"
 MINIMUM_LABEL = "pod-group.scheduling.sigs.k8s.io/min-available"
 
 _COUNT = re.compile(r"[0-9]{1,9}")
+_Key = TypeVar("_Key")
 
 
 class GangError(ValueError):
@@ -28,15 +31,30 @@ class Gang:
     key: str
     waiting: dict[PodRecord, None] = field(default_factory=dict)
     placed: set[PodRecord] = field(default_factory=set)
-    succeeded: set[PodRecord] = field(default_factory=set)
-    failed: set[PodRecord] = field(default_factory=set)
+    finished: set[PodRecord] = field(default_factory=set)
+    live: Counter[Owner | None] = field(default_factory=Counter)
+    succeeded: Counter[Owner | None] = field(default_factory=Counter)
+    failed: Counter[Owner | None] = field(default_factory=Counter)
     minimums: Counter[str | None] = field(default_factory=Counter)
     """What the live members' labels say. None is a member that leaves it to the PodGroup."""
 
-    @property
-    def started(self) -> int:
+    def outcomes(self, minimum: int) -> tuple[int, int]:
+        """How many members of this run succeeded, and how many failed.
+
+        Runs may share a name, as a CronJob's do. If the owners with no live member had a whole minimum
+        of their own, theirs was an earlier run.
+        """
+        succeeded, failed = (
+            sum(count for owner, count in ended.items() if owner in self.live)
+            for ended in (self.succeeded, self.failed)
+        )
+        if self.live and len(self.finished) - succeeded - failed >= minimum:
+            return succeeded, failed
+        return self.succeeded.total(), self.failed.total()
+
+    def started(self, minimum: int) -> int:
         """Members that count towards the minimum already."""
-        return len(self.placed) + len(self.succeeded)
+        return len(self.placed) + (self.outcomes(minimum)[0] if self.finished else 0)
 
 
 class Gangs:
@@ -51,24 +69,22 @@ class Gangs:
     def count(self, pod: PodRecord, sign: int) -> None:
         """Called with -1 before a pod changes, and with 1 after."""
         key = gang_key(pod)
-        if key is None or (pod.terminating and not pod.finished) or pod.gated:
+        if key is None or pod.terminating or pod.gated:
             return
         gang = self.by_key.get(key) or self.by_key.setdefault(key, Gang(key))
-        if not pod.finished:
-            stated = None if pod.labels.get(GROUP_LABEL) else pod.labels.get(MINIMUM_LABEL)
-            gang.minimums[stated] += sign
-            if not gang.minimums[stated]:
-                del gang.minimums[stated]
+        if pod.finished:
+            _add(gang.succeeded if pod.phase == "Succeeded" else gang.failed, pod.owner, sign)
+        else:
+            _add(gang.live, pod.owner, sign)
+            _add(gang.minimums, None if pod.labels.get(GROUP_LABEL) else pod.labels.get(MINIMUM_LABEL), sign)
         if pod.finished or pod.placed:
-            members = (
-                gang.placed if pod.placed else gang.succeeded if pod.phase == "Succeeded" else gang.failed
-            )
+            members = gang.placed if pod.placed else gang.finished
             (members.add if sign > 0 else members.remove)(pod)
         elif sign > 0:
             gang.waiting[pod] = None
         else:
             del gang.waiting[pod]
-        if not (gang.minimums or gang.succeeded or gang.failed):
+        if not (gang.live or gang.finished):
             del self.by_key[key]
 
     def minimum(self, gang: Gang) -> int:
@@ -81,9 +97,10 @@ class Gangs:
     def shortfall(self, gang: Gang) -> int | None:
         """How many more members must be placed; below zero, how many it can spare. None if unknown."""
         try:
-            return self.minimum(gang) - gang.started
+            minimum = self.minimum(gang)
         except GangError:
             return None
+        return minimum - gang.started(minimum)
 
     def _read(self, gang: Gang, label: str | None) -> int:
         if label is not None:
@@ -105,3 +122,9 @@ class Gangs:
                 f"spec.minMember of PodGroup {gang.key} is not a positive whole number: {minimum!r}"
             )
         return minimum
+
+
+def _add(counts: Counter[_Key], key: _Key, sign: int) -> None:
+    counts[key] += sign
+    if not counts[key]:
+        del counts[key]

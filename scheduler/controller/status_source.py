@@ -29,14 +29,15 @@ class EngineStatus:
             gang, minimum = gangs.by_key.get(key), group.spec.min_member
             if gang is None or type(minimum) is not int:
                 continue
-            if any(map(self._engine.takes, (*gang.waiting, *gang.placed, *gang.succeeded, *gang.failed))):
+            if any(map(self._engine.takes, (*gang.waiting, *gang.placed, *gang.finished))):
                 bound = sum(bool(pod.bound_to) for pod in gang.placed)
+                succeeded, failed = gang.outcomes(minimum)
                 counts[key] = GangCounts(
                     min_member=minimum,
                     waiting=len(gang.waiting) + len(gang.placed) - bound,
                     bound=bound,
                     running=sum(pod.phase == "Running" for pod in gang.placed),
-                    succeeded=len(gang.succeeded),
-                    failed=len(gang.failed),
+                    succeeded=succeeded,
+                    failed=failed,
                 )
         return counts

@@ -201,7 +201,7 @@ def _gang_state(cluster: Cluster, pod: PodRecord) -> GangState | None:
         minimum = cluster.gangs.minimum(gang)
     except GangError:
         minimum = None
-    return GangState(gang.key, minimum, gang.started, len(waiting_with(cluster, pod)))
+    return GangState(gang.key, minimum, gang.started(minimum or 0), len(waiting_with(cluster, pod)))
 
 
 def _summary(told: Explanation, rejection: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Hold
+from scheduler.cache.columns import Mask
 from scheduler.cache.gangs import Gang, GangError
 from scheduler.engine import preemption
 from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_GANG, Decision
@@ -43,7 +44,7 @@ class GangPlacer:
             minimum = self._cluster.gangs.minimum(gang)
         except GangError as error:
             return self._not_ready(gang, pod, Refusal(INVALID_GANG, f"{error}.", 0))
-        need = minimum - gang.started
+        need = minimum - gang.started(minimum)
         if need <= 0:
             if self._progress.pop(gang.key).told:
                 self._requeue(each for each in self._members(gang) if each is not pod)
@@ -73,7 +74,7 @@ class GangPlacer:
             holds.update(held)
         if len(outcome.slots) >= need:
             return self._start(gang.key, members, outcome)
-        return self._wait(members, _refusal(gang.key, minimum, need, outcome), progress, cleared, kept)
+        return self._wait(gang, members, _refusal(gang.key, minimum, need, outcome), cleared, kept)
 
     def _members(self, gang: Gang) -> list[PodRecord]:
         entries = self._queue.entries
@@ -87,12 +88,16 @@ class GangPlacer:
 
     def _not_ready(self, gang: Gang, pod: PodRecord, refusal: Refusal) -> list[Decision]:
         progress = self._progress[gang.key]
-        members = [pod] if progress.told == refusal else self._members(gang)
         progress.short_since = progress.reserved_until = None
+        entries = self._queue.entries
+        holders = [each for each in self._cluster.holds if each in gang.waiting and each in entries]
         # Room kept for the rest of a gang that has begun is theirs while a refused member backs off.
-        for member in () if gang.placed else members:
+        if gang.placed and any(entries[each].state is State.BACKOFF for each in holders):
+            holders = []
+        for member in holders:
             self._cluster.release_hold(member)
-        return self._park(members, refusal, progress)
+        members = [pod] if progress.told == refusal and not holders else self._members(gang)
+        return self._park(gang, members, refusal)
 
     def _start(self, key: str, members: list[PodRecord], outcome: Outcome) -> list[Decision]:
         del self._progress[key]
@@ -105,9 +110,9 @@ class GangPlacer:
 
     def _wait(
         self,
+        gang: Gang,
         members: list[PodRecord],
         refusal: Refusal,
-        progress: _Progress,
         cleared: Outcome,
         kept: dict[PodRecord, Hold],
     ) -> list[Decision]:
@@ -121,16 +126,17 @@ class GangPlacer:
                 self._cluster.release_hold(pod)
         if any(hold.reserved_by for hold in kept.values()):
             refusal = refusal._replace(message=f"{refusal.message} Room is reserved for it as it comes free.")
-        return self._park(members, refusal, progress) + evictions
+        return self._park(gang, members, refusal) + evictions
 
-    def _park(self, members: list[PodRecord], refusal: Refusal, progress: _Progress) -> list[Decision]:
+    def _park(self, gang: Gang, members: list[PodRecord], refusal: Refusal) -> list[Decision]:
+        progress = self._progress[gang.key]
         progress.told = refusal
         now, after = self._placer.clock(), self._cluster.policy.gang_reserve_after_seconds
         due = progress.reserved_until or (
             progress.short_since + after if progress.short_since is not None else now
         )
         seconds = min(due - now, BACKSTOP_SECONDS) if due > now else BACKSTOP_SECONDS
-        return [self._placer.park(pod, refusal, seconds) for pod in members]
+        return [self._placer.park(pod, refusal, seconds, first=bool(gang.placed)) for pod in members]
 
     def _awaits_victims(self, held: dict[PodRecord, Hold]) -> bool:
         nominated = {self._cluster.nodes.slot_of(hold.node) for hold in held.values() if not hold.reserved_by}
@@ -173,7 +179,7 @@ class GangPlacer:
             if rival and rival.short_since is not None and rival.short_since <= progress.short_since:
                 return {}
         reserved = {pod: hold for pod, hold in held.items() if hold.reserved_by}
-        if len(reserved) < need:
+        if len(reserved) < need or not self._still_usable(reserved):
             for pod in rivals:
                 del cluster.holds[pod]
             slots = trial.best({}, lambda evaluation: self._outwait(key, evaluation)).slots
@@ -184,6 +190,20 @@ class GangPlacer:
             reserved = {pod: Hold(cluster.slots.names[slot], key) for pod, slot in list(slots.items())[:need]}
         progress.reserved_until = until or now + RESERVATION_SECONDS
         return reserved
+
+    def _still_usable(self, reserved: dict[PodRecord, Hold]) -> bool:
+        """Whether each node would take its member, once enough of the pods there had ended."""
+        usable: dict[object, Mask] = {}
+        for pod, hold in reserved.items():
+            likeness = pod.shape.key, pod.volumes
+            if likeness not in usable:
+                evaluation = Evaluation(self._cluster, pod)
+                usable[likeness] = evaluation.feasible | evaluation.resolvable
+            slot = self._cluster.nodes.slot_of(hold.node)
+            # A member that needs another beside it is refused everywhere until that one is placed.
+            if slot is None or not (usable[likeness][slot] or pod.shape.constraints.affinity):
+                return False
+        return True
 
     def _outwait(self, key: str, evaluation: Evaluation) -> preemption.Candidate | None:
         """The node where the least must end by itself. A DaemonSet's pod never does."""

@@ -64,10 +64,13 @@ class Placer:
         entry.wait = None
         return Bind(pod, self.cluster.slots.names[slot], entry.attempts, self.clock() - entry.since)
 
-    def park(self, pod: PodRecord, refusal: Refusal, seconds: float = BACKSTOP_SECONDS) -> Wait:
+    def park(
+        self, pod: PodRecord, refusal: Refusal, seconds: float = BACKSTOP_SECONDS, *, first: bool = False
+    ) -> Wait:
         hold = self.cluster.holds.get(pod)
         wait = refusal.wait(pod, hold.node if hold and not hold.reserved_by else "")
-        self.queue.park(wait, refusal.wakes | (Change.POD_LEFT | Change.NODE_REMOVED if hold else 0), seconds)
+        wakes = refusal.wakes | (Change.POD_LEFT | Change.NODE_REMOVED if hold else 0)
+        self.queue.park(wait, wakes, seconds, first=first)
         return wait
 
     def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord]) -> list[Evict]:

@@ -49,7 +49,7 @@ def awaits_victims(evaluation: Evaluation) -> bool:
     cluster, pod = evaluation.cluster, evaluation.pod
     hold = cluster.holds.get(pod)
     slot = cluster.nodes.slot_of(hold.node) if hold and not hold.reserved_by else None
-    if slot is None or not evaluation.resolvable[slot]:
+    if slot is None or not evaluation.resolvable[slot] or pod.shape.spec.preemption_policy == "Never":
         return False
     return any(is_leaving(each) and each.priority < pod.priority for each in cluster.pods_on[slot])
 

@@ -85,10 +85,10 @@ class Queue:
         self._enter(entry, State.DECIDING)
         entry.attempts += 1
 
-    def park(self, wait: Wait, wakes: int, seconds: float = BACKSTOP_SECONDS) -> None:
+    def park(self, wait: Wait, wakes: int, seconds: float = BACKSTOP_SECONDS, *, first: bool = False) -> None:
         entry = self.entries[wait.pod]
         self._enter(entry, State.UNSCHEDULABLE)
-        entry.wakes, entry.wait = wakes, wait
+        entry.wakes, entry.wait, entry.resumes_first = wakes, wait, first
         self._parked.setdefault(wakes, set()).add(entry)
         self._set_timer(entry, seconds)
 
@@ -114,7 +114,7 @@ class Queue:
         while self._timers and self._timers[0][0] <= now:
             _, ticket, entry = heapq.heappop(self._timers)
             if ticket == entry.ticket:
-                self._activate(entry, entry.state is State.BACKOFF and entry.resumes_first)
+                self._activate(entry, entry.resumes_first)
         if self._changes and now >= self._rest_until:
             woken = [
                 entry for wakes, entries in self._parked.items() if wakes & self._changes for entry in entries
@@ -122,9 +122,9 @@ class Queue:
             self._changes = 0
             self._rest_until = now + min(_MAX_REST_SECONDS, _REST_PER_WOKEN_POD * len(woken))
             for entry in woken:
-                self._activate(entry)
+                self._activate(entry, entry.resumes_first)
 
-    def _activate(self, entry: Entry, first: bool = False) -> None:
+    def _activate(self, entry: Entry, first: bool) -> None:
         self._enter(entry, State.ACTIVE)
         heapq.heappush(self._active, (not first, -entry.pod.priority, entry.arrival, entry.ticket, entry))
         if len(self._active) > 2 * len(self.entries) + 64:

@@ -115,7 +115,7 @@ def test_an_earlier_run_under_the_same_name_does_not_count(last):
     for index in range(3):
         assert world.add(member(f"tuesday-{index}", 3, metadata=owned_by("tuesday"))).run() == {}
     assert "2 of its minimum of 3 would" in world.waits["tuesday-0"].message
-    assert world.cluster.gangs.by_key["default/job"].outcomes() == (0, 0)
+    assert world.cluster.gangs.by_key["default/job"].outcomes(3) == (0, 0)
     assert len(world.add(node("new", 1)).run()) == 3
 
 

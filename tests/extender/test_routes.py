@@ -79,8 +79,8 @@ def test_concurrent_binds_stop_at_the_cap(cluster, loadline, tmp_path):
     cluster.create(node("n"))
     replica = loadline("--extender-bind", f"--policy={tmp_path / 'policy.json'}")
 
-    def bind(name, uid):
-        call = {"PodName": name, "PodNamespace": "default", "PodUID": uid, "Node": "n"}
+    def bind(name, uid, node_name="n"):
+        call = {"PodName": name, "PodNamespace": "default", "PodUID": uid, "Node": node_name}
         return replica.request("POST", "/bind", json=call).json()["Error"]
 
     def create_and_bind(number):
@@ -106,7 +106,7 @@ def test_concurrent_binds_stop_at_the_cap(cluster, loadline, tmp_path):
     wait_until(lambda: passing(first) == ["a", "b"])
     with ThreadPoolExecutor(1) as pool:
         answer = pool.submit(passing, second)
-        assert bind("first", first["metadata"]["uid"]) == ""
+        assert bind("first", first["metadata"]["uid"], "a") == ""
         assert answer.result() == ["b"]
 
 

@@ -149,7 +149,7 @@ def _gang_row(cluster: Cluster, gang: Gang) -> Json:
         "name": gang.key,
         "minimum": minimum,
         "problem": problem,
-        "started": gang.started,
+        "started": gang.started(minimum or 0),
         "waiting": len(gang.waiting),
         "pod": min(pod.key for pod in gang.waiting or gang.placed),
     }
