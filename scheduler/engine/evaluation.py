@@ -143,7 +143,7 @@ class Evaluation:
                     min(sum([room.share(each, slot) for each in self.holders[slot]]), CEILING)
                     for slot in slots
                 ]
-                room.spare[slots] -= np.minimum(taken, room.spare[slots] + CEILING)
+                room.spare[slots] = np.maximum(room.spare[slots] - taken, -CEILING)
                 refused = room.spare < min(room.need, CEILING + 1)
                 for slot in (refused & ~check.refused).nonzero()[0].tolist():
                     self.held_back[slot] = self.holders[slot]

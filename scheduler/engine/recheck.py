@@ -7,7 +7,7 @@ from scheduler.rules.registry import FILTERS
 from scheduler.rules.rule import Attempt
 
 # The pod's volumes are already promised to it, and the volume binder watches over them.
-_RULES = [rule for rule in FILTERS if rule not in volumes.FILTERS]
+_RULES = [rule for rule in FILTERS if rule not in (*volumes.FILTERS, volumes.SECOND_PASS)]
 
 
 def objection(cluster: Cluster, pod: PodRecord, *, for_extender: bool = False) -> str:

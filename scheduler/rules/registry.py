@@ -36,6 +36,7 @@ FILTERS: tuple[Filter, ...] = (
     *volumes.FILTERS,
     spread.FILTER,
     pod_affinity.FILTER,
+    volumes.SECOND_PASS,
     node_features.FILTER,
     # The policy comes last, so that a node counted under it is one that kube-scheduler would have taken.
     cpu_hardcap.FILTER,

@@ -17,16 +17,27 @@ REASON = "node(s) exceed max volume count"
 
 
 def checks(attempt: Attempt) -> Iterator[Check]:
+    return _checks(attempt, _expected(attempt))
+
+
+def second_checks(attempt: Attempt) -> Iterable[Check]:
+    """The pods expected on a node may never come, and one of them may have brought this pod's volume."""
+    return _checks(attempt, {}) if attempt.cluster.holds else ()
+
+
+def _checks(attempt: Attempt, expected: dict[str, list[PodRecord]]) -> Iterator[Check]:
     storage = attempt.cluster.storage
     by_driver: dict[str, set[Attachable]] = {}
     for volume in storage.attachables(attempt.pod):
         if volume.driver in storage.attached.limits:
             by_driver.setdefault(volume.driver, set()).add(volume)
     for driver, own in by_driver.items():
-        yield _check(attempt, driver, own)
+        yield _check(attempt, driver, own, expected)
 
 
-def _check(attempt: Attempt, driver: str, own: set[Attachable]) -> Check:
+def _check(
+    attempt: Attempt, driver: str, own: set[Attachable], expected: dict[str, list[PodRecord]]
+) -> Check:
     cluster, storage = attempt.cluster, attempt.cluster.storage
     attached, slots = storage.attached, cluster.slots
     limit, used = attached.limit_column(cluster.nodes, driver), attached.used_column(cluster.nodes, driver)
@@ -53,15 +64,12 @@ def _check(attempt: Attempt, driver: str, own: set[Attachable]) -> Check:
         there = sum(attached.mounts.get(volume, {}).get(node, 0) + change[volume] > 0 for volume in own)
         return max(left, 0) + there if there == len(own) else left + there
 
-    expected = _expected(attempt)
-
     def spare_without(slot: int, gone: Collection[PodRecord]) -> int:
-        # The pods expected there may never come, and one of them may bring this pod's volume.
-        return min(spare_after(slot, gone, ()), spare_after(slot, gone, expected.get(slots.names[slot], ())))
+        return spare_after(slot, gone, expected.get(slots.names[slot], ()))
 
     def share(other: PodRecord, slot: int) -> int:
         """The pods expected on a node may have volumes in common, so the first answers for them all."""
-        is_first = other is expected[slots.names[slot]][0]
+        is_first = other in expected.get(slots.names[slot], [])[:1]
         return spare_after(slot, (), ()) - spare_without(slot, ()) if is_first else 0
 
     def detail(slot: int) -> str:
@@ -83,3 +91,4 @@ def _expected(attempt: Attempt) -> dict[str, list[PodRecord]]:
 
 
 FILTER = Filter("NodeVolumeLimits", checks, Change.POD_LEFT | Change.STORAGE)
+SECOND_FILTER = FILTER._replace(checks=second_checks)

@@ -19,3 +19,4 @@ FILTERS = tuple(
     _for_own_pods_with_volumes(module.FILTER)
     for module in (volume_restrictions, volume_limits, volume_binding, volume_zone)
 )
+SECOND_PASS = _for_own_pods_with_volumes(volume_limits.SECOND_FILTER)

@@ -246,6 +246,20 @@ def test_a_nomination_ends_when_its_pod_begins_to_terminate():
     assert world.run() == {"rival": "a"}
 
 
+def test_a_pod_that_never_preempts_says_so_beside_a_terminating_victim():
+    world = nominated().add(
+        urgent(name="polite", preemptionPolicy="Never", status={"nominatedNodeName": "a"})
+    )
+    world.run()
+    assert world.waits["polite"].message.endswith("not eligible due to preemptionPolicy=Never.")
+
+
+def test_a_nomination_does_not_upset_a_spread_over_one_domain():
+    world = World(A, running("high", "a", 0, 200), urgent(status={"nominatedNodeName": "a"}))
+    spread = [SPREAD | {"maxSkew": 4}]
+    assert world.feasible(pod("rival", 1, labels=APP, topologySpreadConstraints=spread)) == {"a"}
+
+
 def test_a_pod_that_cannot_use_its_nomination_loses_it():
     stuck = urgent(2, preemptionPolicy="Never", status={"nominatedNodeName": "a"})
     world = World(A, running("low", "a"), stuck, pod("rival", 1))

@@ -219,6 +219,12 @@ def test_attachments_beside_nominations(objects, expected):
     assert world_of("a", *objects).feasible(user("p", "x")) == set(expected)
 
 
+def test_a_node_is_counted_under_what_fails_with_its_nominees_before_what_fails_without():
+    world = world_of("a", *ONE_SLOT, low("o", "y"), nominee("n", "x"), claim("unserved"))
+    histogram = world.evaluate(user("p", "x", "unserved")).histogram()
+    assert histogram == {"node(s) didn't find available persistent volumes to bind": 1}
+
+
 def test_a_volume_that_a_nominee_needs_is_not_freed_by_evicting_its_user():
     world = world_of("a", *TWO_SLOTS, low("o", "y"), low("q", "z", priority=1), nominee("n", "y"))
     _, *evictions = world.engine.decide_pod(world.add(user("p", "x", priority=10)).pod("p"))
