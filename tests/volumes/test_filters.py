@@ -79,6 +79,11 @@ RESTRICTIONS = {
     "RBD in another Ceph cluster": ([on_a(rbd("d", monitors="1"))], [rbd("d", monitors="2")], {}),
     "RBD in another pool": ([on_a(rbd("d", pool="other"))], [rbd("d")], {}),
     "ReadWriteOncePod in use": ([*bound("x", mode="ReadWriteOncePod"), on_a("x")], ["x"], {IN_USE: "abc"}),
+    "ReadWriteOncePod in use on a deleted node": (
+        [*bound("x", mode="ReadWriteOncePod"), user("stranded", "x", node="deleted")],
+        ["x"],
+        {IN_USE: "abc"},
+    ),
     "ReadWriteOncePod of a finished pod": (
         [*bound("x", mode="ReadWriteOncePod"), on_a("x", status={"phase": "Succeeded"})],
         ["x"],
