@@ -62,6 +62,8 @@ class Cluster:
         self.gangs = Gangs()
         self.storage = storage.Storage(slots)
         self.census = Census()
+        self.arrivals = 0
+        """How many steps of `revision` only added a pod that is on no node."""
         self.revision = 0
         """Rises with everything that could change a decision."""
         self._changes = 0
@@ -119,6 +121,7 @@ class Cluster:
             pod = self.pods[seen.key] = seen
             self._enter(pod, pod.bound_to)
             self._note(Change.POD_PLACED if pod.placed else Change.NOTHING)
+            self.arrivals += not pod.placed
             return pod
         was_on = self.node_of(pod)
         now_on = "" if seen.finished else seen.bound_to or was_on

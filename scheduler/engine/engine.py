@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from scheduler.cache.cluster import Cluster, Hold
 from scheduler.cache.gangs import Gang
+from scheduler.engine import preemption
 from scheduler.engine.decisions import Decision, Evict
 from scheduler.engine.gang_placer import GangPlacer
 from scheduler.engine.placer import Placer
@@ -17,6 +18,7 @@ from scheduler.model.record import PodRecord, record_of
 
 # A gang member's room outlasts a passing refusal, but not one that keeps coming.
 _REFUSALS_THAT_KEEP_ROOM = 3
+_EVICTION_PATIENCE_SECONDS = 1.0
 
 
 class DecisionError(Exception):
@@ -96,6 +98,11 @@ class Engine:
         pod = self.queue.pop()
         if pod is None:
             return None
+        entry = self.queue.entries[pod]
+        if entry.wait and preemption.is_evicting(self.cluster, pod):
+            # Each victim that goes wakes every preemptor, and each would rewrite its status.
+            self.queue.park(entry.wait, entry.wakes, _EVICTION_PATIENCE_SECONDS, first=entry.resumes_first)
+            return []
         try:
             return self._decide(pod)
         except Exception as error:

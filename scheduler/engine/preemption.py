@@ -54,6 +54,16 @@ def awaits_victims(evaluation: Evaluation) -> bool:
     return any(is_leaving(each) and each.priority < pod.priority for each in cluster.pods_on[slot])
 
 
+def is_evicting(cluster: Cluster, pod: PodRecord) -> bool:
+    """Whether a victim on the pod's nominated node has yet to be deleted."""
+    hold = cluster.holds.get(pod)
+    slot = cluster.nodes.slot_of(hold.node) if hold and not hold.reserved_by else None
+    return slot is not None and any(
+        each.evicting and not each.terminating and each.priority < pod.priority
+        for each in cluster.pods_on[slot]
+    )
+
+
 def is_leaving(pod: PodRecord) -> bool:
     return pod.evicting or (pod.terminating and pod.preempted)
 

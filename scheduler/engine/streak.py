@@ -51,7 +51,7 @@ class _LocalAnswers:
 
 
 class Streak:
-    """Follows pods of one shape, placed one after another while nothing else changes."""
+    """Follows pods of one shape, placed one after another while no node or placed pod changes otherwise."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -90,7 +90,7 @@ class Streak:
         return totals if feasible is local.open else np.where(feasible, totals, -np.inf)
 
     def _mark(self, pod: PodRecord) -> object:
-        return self._cluster.revision, pod.shape, pod.demand, pod.is_add_on
+        return self._cluster.revision - self._cluster.arrivals, pod.shape, pod.demand, pod.is_add_on
 
 
 def _with_replica(pod: PodRecord) -> PodRecord:

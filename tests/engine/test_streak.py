@@ -71,15 +71,19 @@ def random_template(rng):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_a_streak_ranks_nodes_as_an_evaluation_does(seed):
+@pytest.mark.parametrize("all_waiting", [True, False], ids=["a burst", "one by one"])
+def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
     rng = random.Random(seed)
     world = random_world(rng)
     streak, short_cuts = Streak(world.cluster), 0
     templates = [pod("", "100m"), *(random_template(rng) for _ in range(5))]
     replicas = [template for template in templates for _ in range(rng.randrange(3, 25))]
-    for index, template in enumerate(replicas):
-        world.add(template | {"metadata": template["metadata"] | {"name": f"p{index}"}})
-    for index in range(len(replicas)):
+    replicas = [each | {"metadata": each["metadata"] | {"name": f"p{i}"}} for i, each in enumerate(replicas)]
+    if all_waiting:
+        world.add(*replicas)
+    for index, replica in enumerate(replicas):
+        if not all_waiting:
+            world.add(replica)
         record = world.pod(f"p{index}")
         evaluation = Evaluation(world.cluster, record)
         if (totals := streak.totals(record)) is not None:

@@ -218,8 +218,18 @@ def test_only_a_higher_priority_may_take_the_room(priority, takes_it):
     assert world.feasible(urgent(name="rival", priority=priority)) == ({"a"} if takes_it else set())
 
 
+def deleting():
+    return nominated().add(running("low", "a", metadata=LEAVING))
+
+
+def test_a_preemptor_is_not_tried_again_until_its_victim_is_deleted():
+    world = nominated().add(B)
+    assert world.run() == {}
+    assert world.add(running("low", "a", metadata=LEAVING)).run() == {"p": "b"}
+
+
 def test_a_preemptor_evicts_no_more_while_its_victim_terminates():
-    world = nominated().add(B, running("other", "b", 2, -5))
+    world = deleting().add(B, running("other", "b", 2, -5))
     assert (world.run(), world.evicted) == ({}, ["low"])
     assert "terminating pod on the nominated node" in world.waits["p"].message
 
@@ -229,7 +239,7 @@ def test_a_preemptor_takes_its_node_though_another_scores_higher():
 
 
 def test_a_preemptor_that_goes_elsewhere_frees_the_room():
-    world = nominated().add(B)
+    world = deleting().add(B)
     assert world.run() == {"p": "b"}
     assert "a" in world.remove("low").feasible(pod("rival", 1))
 
