@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 NODES = (
     Node("web-1", {"cpu": "4", "memory": "16G"}, {"disk": "ssd"}),
     Node("lab-1", {"cpu": "8", "memory": "32G", COUNTER: "5"}, {}),
-    Node("compute-1", {"cpu": "32", "memory": "64G"}, {}),
+    Node("compute-1", {"cpu": "36", "memory": "64G"}, {}),
     Node("memory-1", {"cpu": "8", "memory": "128G"}, {}),
 )
 PODS = (

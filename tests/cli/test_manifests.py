@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 import yaml
@@ -220,7 +221,8 @@ def test_every_kind_and_field_that_the_api_server_knows_passes(module_cluster, r
     """Builds each kind with every field of the server's own OpenAPI document filled in."""
     groups = module_cluster.request("GET", "/openapi/v3")["paths"]
     types = {}
-    for group in (name for name in groups if name == "api/v1" or name.count("/") == 2):
+    # The groups of another module's CRDs linger in the index after their documents have gone.
+    for group in filter(re.compile(r"(api|apis/\w+|apis/[\w.]+\.k8s\.io)/v\w+").fullmatch, groups):
         types |= module_cluster.request("GET", f"/openapi/v3/{group}")["components"].get("schemas", {})
 
     def filled(schema, name=""):

@@ -10,7 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from scheduler.sandbox import demo as scene
 from scheduler.sandbox.binaries import program
+from tests.support.engine import World
 from tests.support.loadline import LOADLINE
 from tests.support.waiting import wait_until
 
@@ -66,6 +68,18 @@ def read_until_kept(process):
 def row(text, name):
     [line] = [line for line in text.splitlines() if re.match(rf"{name}\b.*   ", line)]
     return re.split(r"\s{3,}", line)
+
+
+@pytest.mark.parametrize("policies", [[], [scene.POLICY]], ids=["as kube-scheduler", "with the policy"])
+def test_no_placement_of_the_demo_is_a_tie(policies):
+    world = World(*policies, *map(scene._node_manifest, scene.NODES))
+    for each in scene.PODS:
+        manifest = scene._pod_manifest(each, "loadline")
+        manifest["metadata"]["namespace"] = "default"
+        evaluation = world.evaluate(manifest)
+        totals = evaluation.totals()[evaluation.feasible].tolist() if evaluation.fits else []
+        assert len(set(totals)) == len(totals), each.name
+        world.run()
 
 
 def test_the_demo_shows_placements_and_the_benefit_of_the_policy(tmp_path):
