@@ -57,5 +57,7 @@ def measure_latency(plane, count, contender, command):
             watching = pool.submit(_binding_times, watch, count + 1)
             created = _create_steadily(api, [small_pod(number) for number in range(count)])
             bound = watching.result()
+    process.popen.terminate()
+    process.popen.wait()
     verify(api, EMPTY, count)
     return Latency(*np.percentile([1000 * (bound[name] - created[name]) for name in created], [50, 99]))
