@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from scheduler.cache.gangs import gang_key
+from scheduler.cli.files.workloads import WORKLOAD_KINDS
 from scheduler.cli.inputs import Inputs
 from scheduler.cli.loading import Loaded
 from scheduler.engine.planning import Wanted
@@ -16,6 +17,10 @@ _NAMED_IN_AN_ERROR = 5
 class Subject(NamedTuple):
     pod: PodRecord
     notes: list[str]
+
+
+def names_a_workload(reference: str) -> bool:
+    return any(reference.lower().startswith(f"{kind.lower()}/") for kind in WORKLOAD_KINDS - {"Pod"})
 
 
 def chosen(inputs: Inputs, loaded: Loaded, reference: str | None, *, only_one: bool) -> list[Subject]:

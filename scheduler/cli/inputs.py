@@ -45,6 +45,7 @@ class Inputs:
                 found = read_manifests(documents, self.namespace)
         _report(found)
         self.manifests = found.objects
+        self.left_running: list[Manifest] = []
         self._by_kind: dict[str, list[Manifest]] = defaultdict(list)
         for manifest in found.objects:
             self._by_kind[manifest.kind].append(manifest)
@@ -55,6 +56,21 @@ class Inputs:
     def workloads(self) -> list[Workload]:
         """Pods and all that makes pods, in file order."""
         return [Workload(each) for each in self.manifests if each.kind in WORKLOAD_KINDS]
+
+    def leave_running(self) -> None:
+        """A List with both pods and workloads, as from `kubectl get all`, then stands for a cluster as it is.
+
+        Placing all its pods afresh would answer for another cluster than the one that was asked about.
+        """
+        dumps = {each.document for each in self.of_kind("Pod") if each.stored}
+        others: list[Manifest] = []
+        for each in self.manifests:
+            is_dumped = each.stored and each.kind != "Pod" and each.document in dumps
+            (self.left_running if is_dumped and each.kind in WORKLOAD_KINDS else others).append(each)
+        self.manifests = others
+        if self.left_running:
+            workloads = output.count(len(self.left_running), "workload")
+            output.note(f"Making no pods for {workloads} listed with the pods that they have")
 
     def plain(self, *kinds: str) -> dict[str, list[Object]]:
         """The objects of each kind as dicts: the cluster's, overlaid with those of the files."""

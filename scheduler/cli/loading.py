@@ -58,6 +58,8 @@ def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) ->
     for manifest in inputs.manifests:
         if manifest.kind not in WORKLOAD_KINDS and (manifest.stored or manifest.kind not in _SETTLED_LATER):
             put(manifest.body, manifest)
+    for manifest in inputs.left_running:
+        put(manifest.body, manifest)
     nodes = _completed_nodes([obj for obj in objects.values() if isinstance(obj, Node)])
 
     replacement, workloads = _topmost(inputs, listed)
@@ -116,6 +118,9 @@ def _topmost(inputs: Inputs, listed: dict[str, list[Any]]) -> tuple[Replacement,
     middlemen = [("ReplicaSet", each.metadata) for each in listed.get("ReplicaSet", ())]
     if inputs.cluster and inputs.of_kind("CronJob"):
         middlemen += [("Job", job.metadata) for job in inputs.cluster.list_all({"Job": meta.Object})["Job"]]
+    middlemen += [
+        (each.kind, decoded(each.body["metadata"], meta.Meta, each)) for each in inputs.left_running
+    ]
     middlemen += [(each.manifest.kind, own) for each, own in metas.items()]
     replacement = Replacement(written, middlemen)
     owned = {

@@ -89,6 +89,27 @@ def test_a_drain_warns_of_what_would_stop_it(plan):
     assert blocked not in warnings(budget)
 
 
+DUMP = [
+    node("a"),
+    node("b"),
+    running("web-5d-x", 1, "a", "ReplicaSet/web-5d"),
+    running("web-5d-y", 1, "b", "ReplicaSet/web-5d"),
+    stored(workload("ReplicaSet", "web-5d", pod("", 1), replicas=2), "Deployment/web"),
+    stored(workload("Deployment", "web", pod("", 1), replicas=2)),
+]
+
+
+def test_the_output_of_kubectl_get_all_is_the_cluster_as_it_runs(cli, plan):
+    assert plan(DUMP, *DRAIN_A).nodes == {"web-5d-x": "b"}
+    assert plan(DUMP, "--add-nodes-like", "a").nodes == {}
+    assert "is already bound to node b" in cli("explain", "web-5d-y", DUMP).stdout
+    assert "first of 2 pods" in cli("explain", "deployment/web", DUMP).stdout
+
+
+def test_a_workload_saved_apart_from_its_pods_replaces_them_in_a_drain(plan):
+    assert plan(DUMP[:-1], DUMP[-1:], *DRAIN_A).nodes == {"web-0": "b", "web-1": "b"}
+
+
 def web(replicas, cpu=1, **fields):
     return workload("Deployment", "web", pod("", cpu, **fields), replicas=replicas)
 

@@ -50,6 +50,8 @@ def command(
     inputs = Inputs(
         files, from_cluster=from_cluster or None, kubeconfig=kubeconfig, context=context, namespace=namespace
     )
+    if pod and not explain_subjects.names_a_workload(pod):
+        inputs.leave_running()
     loaded = load_engine(inputs, policy, scheduler_name)
     waits = False
     for position, subject in enumerate(

@@ -75,6 +75,8 @@ def command(
         )
         if not (from_cluster or inputs.of_kind("Node")):
             raise UserError("the files hold no Node. Add some, or pass --from-cluster")
+        if drain or lose_zone or add_nodes_like:
+            inputs.leave_running()
         snapshot = load_snapshot(inputs, policy, scheduler_name)
         gc.freeze()
     finally:

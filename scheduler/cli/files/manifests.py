@@ -18,6 +18,7 @@ _Struct = TypeVar("_Struct")
 
 _GROUPS = {kind: schema.api_version.rpartition("/")[0] for kind, schema in SCHEMAS.items()}
 _TYPE_NAME = re.compile(r"[A-Za-z0-9./-]+")
+_ITEM = ", item "
 _LISTS = frozenset(f"{kind}List" for kind in ["", *SCHEMAS])
 
 
@@ -32,6 +33,11 @@ class Manifest(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.where}: {self.kind} {self.name}"
+
+    @property
+    def document(self) -> str:
+        """The same for all the items of one List."""
+        return self.where.partition(_ITEM)[0]
 
 
 @dataclass
@@ -90,7 +96,7 @@ def _unlisted(where: str, value: Any, implied: Object) -> Iterator[tuple[str, Ob
         return
     for index, item in enumerate(items):
         if item is not None:
-            yield from _unlisted(f"{where}, item {index + 1}", item, implied)
+            yield from _unlisted(f"{where}{_ITEM}{index + 1}", item, implied)
 
 
 def _items(where: str, listed: Object) -> list[Any]:
