@@ -90,6 +90,13 @@ SLIPS = {
     "stray dash": ("  operator: Exists", "- effect: NoSchedule", "tolerations[1]", "stray dash"),
     "in the container": ("image: web:1", "nodeSelector: {a: b}", "containers[0].nodeSelector", "indentation"),
     "in the workload": ("replicas: 2", "tolerations: []", "spec.tolerations", "indentation"),
+    "second label outdented": ("disk: ssd", "disk: ssd\n      pool: a", "spec.pool", "under nodeSelector"),
+    "swallowed by a probe": (
+        "image: web:1",
+        "livenessProbe: {httpGet: {port: 80, resources: {}}}",
+        "livenessProbe.httpGet.resources",
+        "indentation",
+    ),
     "swallowed": ("runAsUser: 1", "nodeName: a", "securityContext.nodeName", "indentation"),
 }
 

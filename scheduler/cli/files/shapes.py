@@ -172,10 +172,12 @@ def list_of(shape: Shape) -> Shape:
 
 def unread(value: Any, path: Path, findings: Findings) -> Any:
     """A field that changes no answer, unless it has swallowed one that does."""
-    if not findings.stored:
-        for item in value if type(value) is list else [value]:
-            if type(item) is dict and not _SCHEDULING_FIELDS.isdisjoint(item):
-                raise FieldError((path, min(_SCHEDULING_FIELDS.intersection(item))), _MISPLACED)
+    if findings.stored or type(value) not in (dict, list):
+        return value
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        if key in _SCHEDULING_FIELDS:
+            raise FieldError((path, key), _MISPLACED)
+        unread(item, (path, key), findings)
     return value
 
 
@@ -232,7 +234,7 @@ def _judge_unknown(
     if match and not (findings.stored and abs(len(name) - len(match)) > 2):
         raise FieldError(at, f"unknown field. Did you mean {match}?")
     if not findings.stored:
-        if parent := _empty_field_above(name, siblings):
+        if parent := _likely_parent(name, siblings):
             raise FieldError(at, f"unknown field. Should it be indented under {parent}?")
         if not name.isalnum():
             raise FieldError(at, _MISPLACED)
@@ -242,9 +244,14 @@ def _judge_unknown(
     findings.warnings.append((at, "unknown field, which may be a newer Kubernetes' own"))
 
 
-def _empty_field_above(name: str, siblings: dict[str, Any]) -> str | None:
-    """The field on the line before `name`, if it was left with no value."""
+def _likely_parent(name: str, siblings: dict[str, Any]) -> str | None:
+    """The field that ends on the line before `name`, if it has no value, or holds labels like this one."""
     key, above = None, dict(takewhile(lambda pair: pair[0] != name, siblings.items()))
-    while isinstance(above, dict) and above:
+    while isinstance(above, dict | list) and above:
+        if isinstance(above, list):
+            above = above[-1]
+            continue
         key, above = next(reversed(above.items()))
+        if key in ("nodeSelector", "matchLabels") and type(siblings[name]) is str:
+            return key
     return key if above is None else None
