@@ -20,6 +20,7 @@ from scheduler.telemetry import logs
 def serve(
     *,
     listen: Address,
+    namespace: str | None,
     policy: Policy | None,
     scheduler_name: str,
     kubeconfig: str | None,
@@ -34,17 +35,21 @@ def serve(
         raise UserError("--listen: name a port above 0")
     credentials = load_credentials(kubeconfig, context)
     logs.configure("text", "warning")
-    uvloop.run(_until_stopped(credentials, listen, scheduler_name, policy))
+    uvloop.run(_until_stopped(credentials, listen, scheduler_name, policy, namespace))
 
 
 async def _until_stopped(
-    credentials: Credentials, listen: Address, scheduler_name: str, policy: Policy | None
+    credentials: Credentials,
+    listen: Address,
+    scheduler_name: str,
+    policy: Policy | None,
+    namespace: str | None,
 ) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with ApiClient(credentials) as api:
-        source = Source(api, credentials.server, scheduler_name, policy)
+        source = Source(api, credentials.server, scheduler_name, policy, namespace)
         tasks = [
             asyncio.create_task(each) for each in (source.feed.run(), _show(source, listen), stop.wait())
         ]

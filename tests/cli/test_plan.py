@@ -307,3 +307,11 @@ WARNINGS = {
 @pytest.mark.parametrize("objects, warning", WARNINGS.values(), ids=WARNINGS)
 def test_warnings(plan, objects, warning):
     assert warning in plan(objects).stderr
+
+
+def test_one_flag_takes_several_files_in_their_order(plan, tmp_path):
+    files = {"nodes": ONE, "first": pod("first", 3), "second": pod("second", 3)}
+    for name, obj in files.items():
+        (tmp_path / name).write_text(json.dumps(obj))
+    planned = plan("-f", *(tmp_path / name for name in files), "-n", "shop", [pod("third", 3)])
+    assert list(planned.nodes.items()) == [("first", "a"), ("second", None), ("third", None)]

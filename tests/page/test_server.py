@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from scheduler.cli.main import main
 from scheduler.server.page.summary import LONGEST_LIST, summary
+from tests.cli.builders import gang
 from tests.support.accounts import account, edited_kubeconfig, rule
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, node, pod, policy
@@ -116,6 +117,23 @@ def test_it_listens_on_loopback_only(tmp_path, listen, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
+def test_a_namespace_narrows_the_waiting_pods_and_gangs(ui, module_cluster, start_ui):
+    def listed(server):
+        data = ask(server).json()
+        return [[row["pod"] for row in data[name]["rows"]] for name in ("waiting", "gangs")]
+
+    narrowed = start_ui(module_cluster.kubeconfig, "-n", "kube-public")
+    module_cluster.create_all(
+        [pod("m", namespace=name, labels=gang("g", 2)) for name in ("kube-system", "kube-public")]
+    )
+    try:
+        wait_until(lambda: len(listed(ui)[1]) == 2 and listed(narrowed)[1], "the gangs to show")
+        assert listed(narrowed) == [["kube-public/m"], ["kube-public/m"]]
+    finally:
+        for name in ("kube-system", "kube-public"):
+            module_cluster.delete("Pod", "m", name)
+
+
 def test_a_missing_permission_is_named(module_cluster, start_ui):
     blind = start_ui(kubeconfig_of(module_cluster, "blind", rule("list watch", "pods")), ready=False).process
     assert blind.popen.wait(60) == 2
@@ -152,7 +170,11 @@ def test_a_large_cluster_is_summed_up_without_its_placed_pods():
     # Walking them would now fail.
     world.cluster.pods = None
     source = SimpleNamespace(
-        engine=world.engine, cluster=world.cluster, server="", feed=SimpleNamespace(live=True, warning="")
+        engine=world.engine,
+        cluster=world.cluster,
+        server="",
+        namespace=None,
+        feed=SimpleNamespace(live=True, warning=""),
     )
     data = summary(source, "cpu", HOSTNAME, "")
     assert data["nodes"]["requests"] == [0] * 4999 + [1000]

@@ -12,7 +12,19 @@ from scheduler.model.policy import Policy
 _FEW_PODS = 30
 
 
-@click.command("plan")
+class _TakesGlobs(click.Command):
+    """Reads `-f a b` as `-f a -f b`, which click has no way to say."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            if words[-2:-1] in (["-f"], ["--filename"]) and (word == "-" or not word.startswith("-")):
+                words.append("-f")
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+@click.command("plan", cls=_TakesGlobs)
 @options.files
 @options.from_cluster
 @click.option("--pending", is_flag=True, help="Also place the pods that are waiting in the cluster.")

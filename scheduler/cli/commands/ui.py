@@ -16,6 +16,13 @@ from scheduler.cli.flag_types import HostAndPort
     show_default=True,
     help="Where to serve the page: a loopback address and a port.",
 )
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    shell_complete=options.names_of("Namespace"),
+    help="List only this namespace's waiting pods and gangs. Default: every namespace's.",
+)
 @options.deciding
 @options.cluster
 def command(**flags: Any) -> None:

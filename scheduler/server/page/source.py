@@ -58,8 +58,12 @@ class ReadersFeed(Feed):
 
 
 class Source:
-    def __init__(self, api: ApiClient, server: str, scheduler_name: str, policy: Policy | None) -> None:
+    def __init__(
+        self, api: ApiClient, server: str, scheduler_name: str, policy: Policy | None, namespace: str | None
+    ) -> None:
         self.server = server
+        # If set, only its waiting pods and gangs are listed.
+        self.namespace = namespace
         # It takes every scheduler's pods, so that its queue holds all that wait.
         self.engine = Engine(scheduler_name, clock=time.monotonic, rng=random.Random(0), takes=lambda _: True)
         self.cluster = self.engine.cluster

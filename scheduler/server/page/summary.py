@@ -25,9 +25,10 @@ def summary(source: Source, resource: str, group: str, find: str) -> Json:
     resources, groupings = overview.node_resources(cluster), _groupings(cluster)
     resource = resource if resource in resources else CPU
     group = group if group in groupings else ""
-    waiting = list(source.engine.queue.entries)
+    prefix = f"{source.namespace}/" if source.namespace else ""
+    waiting = [pod for pod in source.engine.queue.entries if pod.key.startswith(prefix)]
     return {
-        "server": source.server,
+        "server": source.server + (f", namespace {source.namespace}" if prefix else ""),
         "live": source.feed.live,
         "warning": _warning(source),
         "counts": {
@@ -43,7 +44,7 @@ def summary(source: Source, resource: str, group: str, find: str) -> Json:
         "nodes": _columns(cluster, resource, group, find),
         "sharedLimits": overview.shared_limits(cluster),
         "waiting": _waiting([pod for pod in waiting if find in f"{pod.key} {gang_key(pod) or ''}".lower()]),
-        "gangs": _gangs(cluster, find),
+        "gangs": _gangs(cluster, prefix, find),
     }
 
 
@@ -127,11 +128,11 @@ def _waiting_row(pods: list[PodRecord]) -> Json:
     }
 
 
-def _gangs(cluster: Cluster, find: str) -> Json:
+def _gangs(cluster: Cluster, prefix: str, find: str) -> Json:
     gangs = [
         gang
         for key, gang in cluster.gangs.by_key.items()
-        if (gang.waiting or gang.placed) and find in key.lower()
+        if (gang.waiting or gang.placed) and key.startswith(prefix) and find in key.lower()
     ]
     gangs.sort(key=lambda gang: (not gang.waiting, gang.key))
     return {
