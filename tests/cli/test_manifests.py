@@ -183,6 +183,12 @@ def test_thousandths_of_a_byte_draw_a_warning(read, memory, warns):
     assert ["Did you mean 100Mi?" in each for each in warnings] == ([True] if warns else [])
 
 
+def test_a_blank_quantity_is_unset_and_draws_a_warning(read):
+    found = read(DEPLOYMENT.replace("cpu: 500m", "cpu:"))
+    assert pod_spec(found.objects[0].body)["containers"][0]["resources"]["requests"] == {"memory": "1Gi"}
+    assert ["requests.cpu: has no value" in each for each in found.warnings] == [True]
+
+
 def test_a_newer_clusters_object_passes_but_an_edit_to_it_is_checked(read):
     newer = {"affinity": {"rackAffinity": {}}, "tolerations": [{"key": "a", "operator": "Matches"}]}
     found = read(objects.pod("a", metadata=STORED, nodeSelectorPolicy="Soft", **newer))

@@ -133,12 +133,15 @@ def amounts(plain_names: str, *, others: bool = False) -> Shape:
                     raise FieldError(at, _MISPLACED)
                 if not (others or findings.stored):
                     raise FieldError(at, "unknown resource. A counted one has a domain, as in nvidia.com/gpu")
-            if written is not None:
-                tidy[name] = written = amount(written, at, findings)
-                # The API server itself writes 1.2Gi as 1288490188800m.
-                if written[-1] == "m" and quantity.is_bytes(name) and 0 < quantity.milli(written) < 10**9:
-                    advice = f"{written} counts thousandths of a byte. Did you mean {written[:-1]}Mi?"
-                    findings.warnings.append((at, advice))
+            if written is None:
+                advice = "has no value. Taken as unset, as by `kubectl apply`; `kubectl create` makes it 0"
+                findings.warnings.append((at, advice))
+                continue
+            tidy[name] = written = amount(written, at, findings)
+            # The API server itself writes 1.2Gi as 1288490188800m.
+            if written[-1] == "m" and quantity.is_bytes(name) and 0 < quantity.milli(written) < 10**9:
+                advice = f"{written} counts thousandths of a byte. Did you mean {written[:-1]}Mi?"
+                findings.warnings.append((at, advice))
         return tidy
 
     return check
