@@ -6,7 +6,7 @@ from collections.abc import Callable
 from scheduler.cache.cluster import Cluster, Hold
 from scheduler.cache.gangs import Gang
 from scheduler.engine import preemption
-from scheduler.engine.decisions import Decision, Evict
+from scheduler.engine.decisions import Decision, Evict, Wait
 from scheduler.engine.gang_placer import GangPlacer
 from scheduler.engine.placer import Placer
 from scheduler.engine.queue import Queue
@@ -43,6 +43,7 @@ class Engine:
         self.cluster = Cluster()
         self.queue = Queue(clock)
         self.takes = takes or (lambda pod: pod.scheduler_name == scheduler_name)
+        self._clock = clock
         self._placer = Placer(self.cluster, self.queue, clock, rng)
         self._gang_placer = GangPlacer(self._placer)
 
@@ -103,13 +104,20 @@ class Engine:
             # Each victim that goes wakes every preemptor, and each would rewrite its status.
             self.queue.park(entry.wait, entry.wakes, _EVICTION_PATIENCE_SECONDS, first=entry.resumes_first)
             return []
+        began = self._clock()
         try:
-            return self._decide(pod)
+            decisions = self._decide(pod)
         except Exception as error:
             # One odd pod must not stop the others.
             self.not_bound(pod, refused=False)
             self.queue.back_off(pod)
             raise DecisionError(pod) from error
+        match decisions:
+            case [Wait(nominated_to="") as wait]:
+                self.queue.charge(wait.pod, began)
+            case [*_, Evict()]:
+                entry.has_evicted = True
+        return decisions
 
     def decide_pod(self, pod: PodRecord) -> list[Decision]:
         """Decides a queued pod that is not placed, out of its turn."""

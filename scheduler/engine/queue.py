@@ -41,8 +41,11 @@ class Entry:
     """Heap items are never removed: one whose ticket is not this is stale."""
     attempts: int = 0
     errors: int = 0
+    has_evicted: bool = False
     wakes: int = 0
     resumes_first: bool = False
+    not_before: float = 0.0
+    """A wake-up that comes sooner is put off until then."""
     wait: Wait | None = None
 
 
@@ -56,6 +59,7 @@ class Queue:
         self._tickets = itertools.count()
         self._changes = 0
         self._rest_until = 0.0
+        self._slow_until = 0.0
 
     def add(self, pod: PodRecord, *, first: bool = False) -> None:
         """Queues a pod, or makes a waiting one active. With `first`, it goes ahead of every priority."""
@@ -84,6 +88,7 @@ class Queue:
         entry = self.entries[pod]
         self._enter(entry, State.DECIDING)
         entry.attempts += 1
+        entry.not_before = 0.0
 
     def park(self, wait: Wait, wakes: int, seconds: float = BACKSTOP_SECONDS, *, first: bool = False) -> None:
         entry = self.entries[wait.pod]
@@ -92,13 +97,22 @@ class Queue:
         self._parked.setdefault(wakes, set()).add(entry)
         self._set_timer(entry, seconds)
 
+    def charge(self, pod: PodRecord, began: float) -> None:
+        """A pod was tried in vain. Those that are slow to refuse take turns, and get half the time in all."""
+        now = self._clock()
+        if now - began > _REST_PER_WOKEN_POD:
+            self._slow_until = max(self._slow_until, began) + 2 * (now - began)
+            self.entries[pod].not_before = min(self._slow_until, now + BACKSTOP_SECONDS)
+
     def back_off(self, pod: PodRecord, *, first: bool = False) -> None:
         entry = self.entries[pod]
         self._enter(entry, State.BACKOFF)
         entry.errors += 1
         entry.resumes_first = first
         entry.wait = None
-        self._set_timer(entry, min(_MAX_BACKOFF_SECONDS, 2.0 ** min(entry.errors - 1, 10)))
+        # Others take its room meanwhile, so each further try may cost more victims.
+        longest = BACKSTOP_SECONDS if entry.has_evicted else _MAX_BACKOFF_SECONDS
+        self._set_timer(entry, min(longest, 2.0 ** min(entry.errors - 1, 10)))
 
     def notice(self, changes: int) -> None:
         if changes and any(wakes & changes for wakes in self._parked):
@@ -122,7 +136,10 @@ class Queue:
             self._changes = 0
             self._rest_until = now + min(_MAX_REST_SECONDS, _REST_PER_WOKEN_POD * len(woken))
             for entry in woken:
-                self._activate(entry, entry.resumes_first)
+                if entry.wait and entry.not_before > now:
+                    self.park(entry.wait, 0, entry.not_before - now, first=entry.resumes_first)
+                else:
+                    self._activate(entry, entry.resumes_first)
 
     def _activate(self, entry: Entry, first: bool) -> None:
         self._enter(entry, State.ACTIVE)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.engine import preemption
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, node, pod, policy
 
@@ -275,3 +276,31 @@ def test_a_pod_that_cannot_use_its_nomination_loses_it():
     world = World(A, running("low", "a"), stuck, pod("rival", 1))
     assert world.run() == {"rival": "a"}
     assert world.waits["p"].nominated_to == ""
+
+
+def test_long_searches_that_find_no_victim_starve_nobody(monkeypatch):
+    hopeless = [urgent(2, f"p{i}") for i in range(20)]
+    world = World(A, running("low", "a", 0), running("high", "a", 1, 200), *hopeless, pod("small"))
+    search = preemption.preempt
+
+    def slow_search(*arguments):
+        world.now += 0.1
+        return search(*arguments)
+
+    monkeypatch.setattr(preemption, "preempt", slow_search)
+    for _ in range(3 * len(hopeless)):
+        world.add(pod("passing", node="a")).remove("passing").engine.decide()
+    assert world.pod("small").placed
+    assert list(world.remove("high").run(5).values()) == ["a"]
+
+
+def test_a_preemptor_whose_binding_is_always_denied_evicts_ever_more_rarely():
+    world = World(A, urgent(2))
+    for _ in range(600):
+        if "p" in world.run(1):
+            world.engine.not_bound(world.pod("p"), refused=True)
+        if world.cluster.holds:
+            world.remove("low")
+        else:
+            world.add(running("low", "a"))
+    assert 5 <= len(world.evicted) <= 10
