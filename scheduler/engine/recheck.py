@@ -2,12 +2,8 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.model.record import PodRecord
-from scheduler.rules import volumes
 from scheduler.rules.registry import FILTERS
 from scheduler.rules.rule import Attempt
-
-# The pod's volumes are already promised to it, and the volume binder watches over them.
-_RULES = [rule for rule in FILTERS if rule not in (*volumes.FILTERS, volumes.SECOND_PASS)]
 
 
 def objection(cluster: Cluster, pod: PodRecord, *, for_extender: bool = False) -> str:
@@ -15,5 +11,5 @@ def objection(cluster: Cluster, pod: PodRecord, *, for_extender: bool = False) -
     slot = pod.slot
     with cluster.without([pod]):
         attempt = Attempt(cluster, pod, for_extender)
-        checks = (check for rule in _RULES for check in rule.checks(attempt))
+        checks = (check for rule in FILTERS for check in rule.checks(attempt))
         return next((check.reason for check in checks if check.refused[slot]), "")

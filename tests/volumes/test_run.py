@@ -13,7 +13,7 @@ from tests.support.accounts import account, edited_kubeconfig
 from tests.support.loadline import Loadline
 from tests.support.objects import node
 from tests.support.proxy import Calls, Proxy
-from tests.support.waiting import wait_until
+from tests.support.waiting import holds_for, wait_until
 from tests.volumes import objects as make
 
 CLAIMS, VOLUMES = "persistentvolumeclaims", "persistentvolumes"
@@ -175,6 +175,22 @@ def test_a_pod_is_tried_again_after_provisioning_fails(cluster, site):
     assert again.selected_node("again") == other
     again.provision("again", other)
     assert cluster.wait_bound("again") == other
+
+
+def test_a_pod_is_not_bound_where_its_attachment_was_taken_while_it_waited(cluster, site):
+    tight = site("tight")
+    [only] = tight.nodes
+    cluster.create(make.csi_node(only, {make.DRIVER: 1}))
+    tight.start("tight")
+    tight.selected_node("tight")
+    cluster.create(make.claim("rival", of="tight"))
+    cluster.create(make.user("rival", "rival", node=only, scheduler="other"))
+    # Only a binding over a second after its decision is checked again.
+    holds_for(1.2, lambda: not cluster.node_of("tight"))
+    tight.provision("tight", only)
+    cluster.wait_unschedulable("tight", containing="1 node(s) exceed max volume count")
+    cluster.delete("pods", "rival")
+    assert cluster.wait_bound("tight") == only
 
 
 def test_an_ephemeral_claim_is_awaited_and_provisioned(cluster, site):
