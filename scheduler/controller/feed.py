@@ -15,7 +15,7 @@ from scheduler.kube.reflector import Reflector
 from scheduler.kube.resources import BY_KIND, SCHEDULING_POLICIES
 from scheduler.model.meta import Meta, Wire
 from scheduler.model.policy import BrokenPolicy, Policy
-from scheduler.model.policy_document import policy_in_force
+from scheduler.model.policy_document import PolicyFollower
 from scheduler.model.record import unreadable_record
 
 log = logging.getLogger(__name__)
@@ -104,9 +104,13 @@ class _Document(dict[str, Any]):
 
 
 class _PolicyStore(_Store):
+    def __init__(self, kind: str, engine: Engine, on_change: Callable[[str], None]) -> None:
+        super().__init__(kind, engine, on_change)
+        self._follower = PolicyFollower()
+
     def upsert(self, obj: Any) -> None:
         self._versions[obj.metadata.key] = obj.metadata.resource_version
-        self._enforce(policy_in_force(obj))
+        self._enforce(self._follower.in_force(obj))
 
     def remove(self, key: str) -> None:
         self._versions.pop(key, None)

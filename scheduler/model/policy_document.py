@@ -76,6 +76,28 @@ def policy_in_force(document: Mapping[str, Any]) -> Policy | BrokenPolicy:
         return broken
 
 
+class PolicyFollower:
+    """`policy_in_force` for each version of the resource in turn.
+
+    A valid spec can be replaced by a broken one before the status has it. The status then keeps an older one.
+    """
+
+    def __init__(self) -> None:
+        self._uid, self._generation, self._last_valid = "", 0, Policy()
+
+    def in_force(self, resource: Mapping[str, Any]) -> Policy | BrokenPolicy:
+        metadata = resource["metadata"]
+        try:
+            self._last_valid = parse_resource(resource)
+        except PolicyError:
+            judged = (resource.get("status") or {}).get("observedGeneration", 0)
+            if metadata["uid"] != self._uid or judged >= self._generation:
+                return policy_in_force(resource)
+        else:
+            self._uid, self._generation = metadata["uid"], metadata["generation"]
+        return self._last_valid
+
+
 def _named(spec: _Fields, field: str, noun: str, problems: list[str]) -> Iterator[tuple[str, _Fields, str]]:
     """The name, fields and path of each entry in a list."""
     first_use: dict[str, str] = {}

@@ -75,6 +75,19 @@ def test_a_broken_policy_never_means_no_policy(cluster, loadline):
     cluster.wait_bound("free")
 
 
+def test_a_typo_does_not_bring_back_the_spec_before_last(cluster, proxy, loadline):
+    cluster.install_crd(POLICY_CRD)
+    cluster.create_all([node("a"), budget(1)])
+    loadline(kubeconfig=proxy.kubeconfig)
+    wait_until(lambda: policy_condition(cluster, "Accepted"))
+    with proxy.fail(Calls("PATCH", "/schedulingpolicies/"), 500):
+        cluster.apply(budget(0))
+        cluster.create(pod("one", "1"))
+        cluster.wait_unschedulable("one", containing="everyone")
+        cluster.apply(budget(0, namespaceSelecter={}))
+        holds_for(2, lambda: not bound(cluster))
+
+
 def test_a_policy_file_overrides_the_clusters_and_the_status_says_so(cluster, loadline, tmp_path):
     cluster.install_crd(POLICY_CRD)
     cluster.create_all([node("a"), budget(0), pod("one", "1")])

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler.model.policy import BrokenPolicy, Budget, MissingLimits, NodePool, Policy, Preemption, Strategy
-from scheduler.model.policy_document import PolicyError, parse_policy, policy_in_force
+from scheduler.model.policy_document import PolicyError, PolicyFollower, parse_policy, policy_in_force
 from scheduler.model.policy_schema import SPEC
 from scheduler.model.selectors import Requirement, Selector
 from tests.policy.cases import BAD_SPECS, FULL_SPEC
@@ -105,6 +105,19 @@ def test_the_policy_in_force_is_the_spec_then_the_last_accepted_spec_then_broken
     broken = BrokenPolicy("spec.stratgy: unknown field; did you mean strategy?")
     assert policy_in_force(policy(stratgy="x")) == broken
     assert policy_in_force({**policy(stratgy="x"), "status": {"acceptedSpec": {"newer": 1}}}) == broken
+
+
+def test_a_valid_spec_stays_in_force_until_the_status_has_caught_up():
+    def version(generation, spec, judged=1, accepted=1, uid="first"):
+        status = {"observedGeneration": judged, "acceptedSpec": {"limitRiskWeight": accepted}}
+        return {"metadata": {"uid": uid, "generation": generation}, "spec": spec, "status": status}
+
+    follower, typo = PolicyFollower(), {"limitRiskWieght": 3}
+    assert follower.in_force(version(2, {"limitRiskWeight": 2})) == Policy(limit_risk_weight=2)
+    assert follower.in_force(version(3, typo)) == Policy(limit_risk_weight=2)
+    # After a gap in the watch, the status knows better.
+    assert follower.in_force(version(5, typo, judged=4, accepted=4)) == Policy(limit_risk_weight=4)
+    assert isinstance(follower.in_force(version(1, typo, uid="second") | {"status": {}}), BrokenPolicy)
 
 
 def test_metadata_from_a_newer_api_server_does_not_break_the_resource():
