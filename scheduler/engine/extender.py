@@ -100,7 +100,9 @@ class Extender:
                 for node, eviction in proposed.items()
                 if (enough := self._enough(evaluation, node, eviction))
             }
-        if proposed and not kept and pod.uid:
+        if kept and pod.uid:
+            self._keep_room_for(pod)
+        elif proposed and pod.uid:
             refused = self.refused.get(pod.key)
             if refused is None or refused.uid != pod.uid or refused.woken:
                 refused = self._refuse(pod, evaluation.feasible, 0)
@@ -141,6 +143,8 @@ class Extender:
             if shown and shown.reason == UNSCHEDULABLE and not self._engine.takes(pod):
                 earlier = self.refused.get(pod.key)
                 self.refused[pod.key] = Refused(pod.uid, self._clock(), earlier.victims if earlier else {})
+                if pod.nominated_to:
+                    self._keep_room_for(pod)
 
     def refused_in_order(self) -> list[str]:
         """By priority, so that those woken first are those that kube-scheduler would try first."""
@@ -204,6 +208,10 @@ class Extender:
         self.refused.pop(pod.key, None)
         if self._binds and self._cluster.policy != _NO_POLICY:
             self.promises.make(pod, passed)
+
+    def _keep_room_for(self, preemptor: PodRecord) -> None:
+        if self._cluster.policy != _NO_POLICY:
+            self.promises.make_for_preemptor(preemptor.key)
 
     def _refuse(self, pod: PodRecord, room: Mask, offered: int) -> Refused:
         refused = self.refused.get(pod.key)

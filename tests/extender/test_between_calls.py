@@ -5,7 +5,7 @@ import random
 import pytest
 
 from scheduler.engine.extender import PROMISED, Eviction
-from scheduler.engine.extender_promises import PROMPT_SECONDS, SLOW_SECONDS
+from scheduler.engine.extender_promises import EVICTED_SECONDS, PROMPT_SECONDS, SLOW_SECONDS
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node, policy
 
@@ -153,6 +153,47 @@ def test_a_pod_that_is_gone_or_bound_is_forgotten(end):
     desk.now = 60
     assert desk.due() == []
     assert desk.extender.refused == {}
+
+
+def urgent(name="urgent", **status):
+    return limited(name, "6Gi", cpu="3", priority=9, status=status)
+
+
+def preempting():
+    """kube-scheduler has nominated `urgent`, whose victim is on its way out."""
+    victim = theirs("victim", "3", node="n")
+    desk = Desk(node("n"), node("other"), LIMITS, victim, binds=False)
+    assert desk.preempt(urgent(), {"n": Eviction(["uid-victim"])})
+    victim["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    return desk.add(urgent(nominatedNodeName="n"), victim)
+
+
+@pytest.mark.parametrize(("priority", "passing"), [(0, ["other"]), (9, ["other"]), (10, ["n", "other"])])
+def test_a_preemptors_room_is_kept_from_pods_of_no_higher_priority(priority, passing):
+    desk = preempting()
+    desk.now = 10 * EVICTED_SECONDS
+    assert desk.passing(limited("rival", "6Gi", priority=priority), "n", "other") == passing
+    assert desk.remove("victim").passing(urgent(nominatedNodeName="n"), "n") == ["n"]
+
+
+def test_preemptors_of_one_priority_do_not_wait_for_each_other():
+    assert preempting().remove("victim").passing(urgent("twin", nominatedNodeName="n"), "n") == ["n"]
+
+
+def test_a_preemptor_that_never_comes_loses_its_room():
+    desk = preempting().remove("victim")
+    assert desk.passing(limited("rival", "6Gi"), "n") == []
+    desk.add(node("other", memory="1Gi"))
+    assert desk.due() == []
+    desk.now = EVICTED_SECONDS
+    assert desk.due() == ["rival"]
+
+
+def test_a_new_leader_keeps_a_preemptors_room():
+    waiting = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    desk = Desk(node("n"), LIMITS, urgent(nominatedNodeName="n", conditions=waiting))
+    desk.extender.adopt_waiting()
+    assert desk.passing(limited("rival", "6Gi"), "n") == []
 
 
 def test_a_new_leader_wakes_the_waiting_pods_that_fit_by_priority():
