@@ -101,6 +101,9 @@ spec:
             capabilities:
               drop: [ALL]
       {{- if .Values.extender.enabled }}
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           volumeMounts:
             - name: tls
               mountPath: /etc/loadline/tls
