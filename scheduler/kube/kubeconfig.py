@@ -76,6 +76,10 @@ class Kubeconfig:
             if merger.config is None:
                 raise ConfigException("no such file")
             self._config = merger.config
+            # The library names an entry by its whole text, secrets included, and quotes that in errors.
+            for kind in ("clusters", "contexts", "users"):
+                for entry in self._config.value[kind]:
+                    entry.name = f"{kind}[name={entry.safe_get('name')}]"
             # As in kubectl, the first file to name a context wins. In the library the last does.
             named = (file.get("current-context") for file in merger.config_files.values())
             self._context = context or next(filter(None, named), None)

@@ -173,6 +173,8 @@ BROKEN = {
     "unknown context": (config(**{"current-context": "b"}), 'no context "b" (its contexts: a)'),
     "unknown cluster": (config(clusters=[]), 'no cluster "a"'),
     "unknown user": (config(users=[]), 'no user "a"'),
+    "token out of place": (config(users=[{"name": "a", "token": "secret"}]), "key user in users[name=a]"),
+    "blank field": (config(user={"token": "secret", "client-certificate": None}), "key client-certificate"),
     "no server": (config(cluster={"server": ""}), "has no server"),
     "bad server": (config(cluster={"server": "https://127.0.0.1:port"}), "server must be an http"),
     "SOCKS proxy": (config(cluster={"proxy-url": "socks5://127.0.0.1:1"}), "proxy-url must be an http"),
