@@ -104,6 +104,8 @@ class GangPlacer:
         binds: list[Decision] = []
         for pod, slot in outcome.slots.items():
             self._queue.take(pod)
+            # Wakes the pods whose message names the reservation.
+            self._cluster.release_hold(pod)
             binds.append(self._placer.bind(pod, slot))
         self._requeue(pod for pod in members if not pod.placed)
         return binds
@@ -152,15 +154,18 @@ class GangPlacer:
         ):
             return Outcome()
 
-        def evict(evaluation: Evaluation) -> preemption.Candidate | None:
-            found = preemption.preempt(evaluation, self._placer.rng)
+        def yields(member: PodRecord, other: PodRecord) -> bool:
             return (
-                None
-                if isinstance(found, str) or any(self._is_in(key, each) for each in found.victims)
-                else found
+                other.priority < member.priority
+                and member.shape.spec.preemption_policy != "Never"
+                and (
+                    cluster.policy.preemption is Preemption.ALL
+                    or other.scheduler_name == member.scheduler_name
+                )
+                and not self._is_in(key, other)
             )
 
-        return trial.best(preferred, evict)
+        return trial.best(preferred, yields)
 
     def _reserve(
         self, key: str, trial: GangTrial, held: dict[PodRecord, Hold], need: int, progress: _Progress
@@ -182,7 +187,8 @@ class GangPlacer:
         if len(reserved) < need or not self._still_usable(reserved):
             for pod in rivals:
                 del cluster.holds[pod]
-            slots = trial.best({}, lambda evaluation: self._outwait(key, evaluation)).slots
+            # The nodes where the least must end by itself. A DaemonSet's pod never does.
+            slots = trial.best({}, lambda _, other: not (other.daemon_set or self._is_in(key, other))).slots
             cluster.holds.update(rivals)
             if len(slots) < need:
                 return {}
@@ -204,11 +210,6 @@ class GangPlacer:
             if slot is None or not (usable[likeness][slot] or pod.shape.constraints.affinity):
                 return False
         return True
-
-    def _outwait(self, key: str, evaluation: Evaluation) -> preemption.Candidate | None:
-        """The node where the least must end by itself. A DaemonSet's pod never does."""
-        search = preemption.Search(evaluation, lambda pod: not (pod.daemon_set or self._is_in(key, pod)))
-        return search.best(self._cluster.nodes.present, self._placer.rng)
 
     def _is_in(self, key: str, pod: PodRecord) -> bool:
         gang = self._cluster.gangs.of(pod)

@@ -10,7 +10,7 @@ import numpy as np
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
 from scheduler.engine.evaluation import Evaluation
-from scheduler.engine.preemption import Candidate
+from scheduler.engine.gang_room import RoomFinder, Yields
 from scheduler.engine.refusal import Refusal, refusal_of
 from scheduler.engine.streak import Streak
 from scheduler.model.quantity import PODS
@@ -18,7 +18,6 @@ from scheduler.model.record import PodRecord
 from scheduler.rules import volumes
 from scheduler.rules.pools import divisor
 
-MakeRoom = Callable[[Evaluation], Candidate | None]
 _Choose = Callable[[Evaluation], int | None]
 
 _MAX_DOMAINS = 32
@@ -46,11 +45,11 @@ class GangTrial:
 
         self._members = sorted(members, key=size, reverse=True)
 
-    def best(self, preferred: Mapping[PodRecord, str], make_room: MakeRoom | None = None) -> Outcome:
+    def best(self, preferred: Mapping[PodRecord, str], yields: Yields | None = None) -> Outcome:
         """The first outcome that reaches the minimum, or else the one that comes nearest."""
         best, wakes = None, 0
         for members, choose in self._strategies(preferred):
-            outcome = self._run(members, choose, make_room)
+            outcome = self._run(members, choose, yields)
             if len(outcome.slots) >= self._need:
                 return outcome
             wakes |= outcome.wakes
@@ -80,15 +79,15 @@ class GangTrial:
                 if room[number]:
                     yield members, partial(self._within, label.numbers == number)
 
-    def _run(self, members: list[PodRecord], choose: _Choose | None, make_room: MakeRoom | None) -> Outcome:
+    def _run(self, members: list[PodRecord], choose: _Choose | None, yields: Yields | None) -> Outcome:
         cluster, outcome = self._cluster, Outcome()
         try:
             left = self._place(members, choose, None, outcome)
             # A member may have needed one that came after it.
             if outcome.slots and any(each.shape.constraints.affinity for each in left):
                 left = self._place(left, choose, None, outcome)
-            if make_room:
-                self._place(left, choose, make_room, outcome)
+            if yields:
+                self._place(left, choose, RoomFinder(cluster, yields, self._rng), outcome)
         finally:
             for pod, slot in outcome.slots.items():
                 if pod.volumes:
@@ -99,20 +98,20 @@ class GangTrial:
         return outcome
 
     def _place(
-        self, members: list[PodRecord], choose: _Choose | None, make_room: MakeRoom | None, outcome: Outcome
+        self, members: list[PodRecord], choose: _Choose | None, finder: RoomFinder | None, outcome: Outcome
     ) -> list[PodRecord]:
         """Returns those that found no node."""
         cluster, streak = self._cluster, Streak(self._cluster)
         left: list[PodRecord] = []
         for pod in members:
-            if make_room and len(outcome.slots) >= self._need:
+            if finder and len(outcome.slots) >= self._need:
                 break
             if left and pod.shape is left[-1].shape and not pod.volumes:
                 left.append(pod)
                 continue
             slot = None if choose else streak.best_slot(pod, self._rng)
             if slot is None:
-                slot = self._evaluate(pod, choose, make_room, outcome)
+                slot = self._evaluate(pod, choose, finder, outcome)
             if slot is None:
                 left.append(pod)
                 continue
@@ -124,11 +123,11 @@ class GangTrial:
         return left
 
     def _evaluate(
-        self, pod: PodRecord, choose: _Choose | None, make_room: MakeRoom | None, outcome: Outcome
+        self, pod: PodRecord, choose: _Choose | None, finder: RoomFinder | None, outcome: Outcome
     ) -> int | None:
         evaluation = Evaluation(self._cluster, pod)
         slot = choose(evaluation) if choose else evaluation.best_slot(self._rng)
-        if slot is None and make_room and (candidate := make_room(evaluation)):
+        if slot is None and finder and (candidate := finder.find(evaluation)):
             slot, outcome.victims[pod] = candidate.slot, candidate.victims
             for victim in candidate.victims:
                 self._cluster.move(victim, -1)

@@ -52,7 +52,8 @@ def refusal_of(evaluation: Evaluation, preemption: str = "") -> Refusal:
     shared = evaluation.refused_by(Scope.SHARED)
     policy_only = not shared and evaluation.refused_by(Scope.POLICY)
     parts = [summary(nodes, evaluation.histogram()) + tail]
-    reserving = {cluster.holds[each].reserved_by for pods in evaluation.held_back.values() for each in pods}
+    holders = [*evaluation.held_back.values(), *(each.check.held_for for each in evaluation.verdicts)]
+    reserving = {cluster.holds[each].reserved_by for pods in holders for each in pods}
     parts += [f"Room is reserved for gang {gang}." for gang in sorted(reserving) if gang]
     if policy_only:
         parts.append(POLICY_ONLY_NOTE)

@@ -50,6 +50,8 @@ class Check:
     """Whether evicting pods could help."""
     whole_pod: str = ""
     """If it refuses the pod before any node is tried, the `PodScheduled` reason to give."""
+    held_for: tuple[PodRecord, ...] = ()
+    """For a counter of no node, the waiting pods without whose holds it would pass."""
 
     @classmethod
     def of_room(cls, room: Room, reason: str, detail: Callable[[int], str] | None = None) -> "Check":

@@ -56,15 +56,15 @@ def _within(
         return other.demand.requests.get(resource, 0) if covers(other) else 0
 
     # A hold on any node keeps its part of the counter, so holds are taken off here and not node by node.
-    held = sum(
-        amount(other) for other in cluster.holds if other is not pod and other.priority >= pod.priority
-    )
-    free = limit - used - held
+    holders = [other for other in cluster.holds if other is not pod and other.priority >= pod.priority]
+    free = limit - used - sum(map(amount, holders))
     if need > free:
         slack = np.full(cluster.slots.size, max(free - need, -CEILING), np.int64)
         room = Room(slack, 0, lambda other, _: amount(other) if other.placed else 0)
         check = Check.of_room(room, reason, lambda _: shortage(resource, need, free))
         check.resolvable = need <= limit
+        if need <= limit - used:
+            check.held_for = tuple(filter(amount, holders))
         yield check
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from scheduler.cache.gangs import GROUP_LABEL, MINIMUM_LABEL, NAME_LABEL
 from scheduler.engine.gang_placer import RESERVATION_SECONDS
+from scheduler.engine.preemption import Search
 from tests.support.engine import World
 from tests.support.objects import ZONE, node, pod, policy
 
@@ -195,6 +196,53 @@ def test_a_gang_preempts_only_if_all_of_it_then_fits(size, victims):
         assert sorted(world.evicted) == victims
 
 
+@pytest.mark.parametrize(
+    ("mode", "fields", "victims"),
+    [
+        ("OwnPods", {}, []),
+        ("All", {}, ["theirs"]),
+        ("All", {"preemptionPolicy": "Never"}, []),
+        ("Never", {}, []),
+    ],
+)
+def test_a_gang_preempts_only_whom_it_may(mode, fields, victims):
+    world = World(policy(preemption=mode), node("n", 2), pod("theirs", 2, node="n", scheduler="other"))
+    world.add(*members(2, priority=5, **fields)).run()
+    assert world.evicted == victims
+
+
+def test_a_large_gang_takes_the_lowest_victims_without_a_search_for_each_member(monkeypatch):
+    tried, on = [], Search.on
+    monkeypatch.setattr(Search, "on", lambda search, slot: tried.append(slot) or on(search, slot))
+    world = World(*(node(f"n{i}", 1) for i in range(100)))
+    world.add(*(pod(f"low-{i}", 1, node=f"n{i}", priority=i * 37 % 100) for i in range(100)))
+    world.add(*members(80, priority=100)).run()
+    assert sorted(world.pod(name).priority for name in world.evicted) == list(range(80))
+    assert len(tried) < 1500
+
+
+def test_a_large_gang_breaks_as_few_gangs_as_it_can():
+    world = World(*(node(f"n{i}", 1) for i in range(60)))
+    world.add(*(member(f"g{i % 12}-{i}", 5, gang=f"g{i % 12}", node=f"n{i}") for i in range(60)))
+    world.add(*members(30, priority=5)).run()
+    assert len(world.evicted) == 30
+    assert len({name.partition("-")[0] for name in world.evicted}) == 6
+
+
+def test_a_large_gang_that_preempts_keeps_its_spread():
+    selector = {"matchLabels": {NAME_LABEL: "job"}}
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": ZONE,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": selector,
+    }
+    world = World(*(node(f"n{i}", 1, labels={ZONE: f"z{i // 20}"}) for i in range(60)))
+    world.add(*(pod(f"low-{i}", 1, node=f"n{i}", priority=i) for i in range(60)))
+    world.add(*members(30, priority=100, topologySpreadConstraints=[spread])).run()
+    assert set(world.evicted) == {f"low-{i}" for i in range(60) if i % 20 < 10}
+
+
 def test_a_gang_is_held_to_the_policy_as_a_whole():
     licence = "example.com/license"
     world = World(policy(clusterResources={licence: 2}), node("n"), *members(3, requests={licence: 1}))
@@ -237,6 +285,18 @@ def test_a_reservation_keeps_freed_room_on_its_own_nodes_and_is_named():
     for name in ("higher", f"{first}1", f"{second}0", f"{second}1"):
         world.remove(name)
     assert sorted(world.run().values()) == [first, second]
+
+
+def test_a_reservation_of_a_shared_counter_is_named():
+    one = {"example.com/license": 1}
+    world = World(policy(gangReserveAfterSeconds=60, clusterResources={"example.com/license": 2}), node("n"))
+    world.add(*(pod(name, node="n", requests=one) for name in "xy"), *members(2, requests=one)).run()
+    world.run(61)
+    assert world.remove("x").add(pod("small", requests=one)).run() == {}
+    assert "Room is reserved for gang default/job." in world.waits["small"].message
+    assert sorted(world.remove("y").run()) == ["job-0", "job-1"]
+    world.run()
+    assert "reserved" not in world.waits["small"].message
 
 
 def test_a_reservation_lapses():
