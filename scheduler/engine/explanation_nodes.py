@@ -67,7 +67,7 @@ def refused_nodes(evaluation: Evaluation) -> Refused:
     everywhere = {check.reason for _, check in evaluation.checks if check.whole_pod}
     verdicts, alike = [], dict[tuple[str, ...], dict[str, list[_Failure]]]()
     for slot in sorted(slots, key=lambda slot: (distance[slot], names[slot])):
-        found = dict.fromkeys(_failure(each, each.rule in of_policy) for each in evaluation.reasons(slot))
+        found = _failures(evaluation.reasons(slot), of_policy)
         reasons, details = [each.reason for each in found], [each.detail for each in found]
         verdicts.append(NodeVerdict(names[slot], False, reasons, details, {}, None))
         if own := [each for each in found if each.reason not in everywhere]:
@@ -79,6 +79,13 @@ def refused_nodes(evaluation: Evaluation) -> Refused:
 
 def largest_first(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: -len(group.nodes))
+
+
+def _failures(reasons: list[Reason], of_policy: set[str]) -> list[_Failure]:
+    # Where the policy keeps nothing back, its check only repeats a plain shortage, and is not to blame.
+    plain = {each.detail for each in reasons if each.detail and each.rule not in of_policy}
+    kept = (each for each in reasons if not (each.rule in of_policy and each.detail in plain))
+    return list(dict.fromkeys(_failure(each, each.rule in of_policy) for each in kept))
 
 
 def _failure(found: Reason, of_policy: bool) -> _Failure:

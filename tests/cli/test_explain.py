@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.cli.builders import workload
+from tests.cli.builders import stored, workload
 from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy, priority_class
 
 GANG, MINIMUM = "pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.sigs.k8s.io/min-available"
@@ -354,3 +354,14 @@ def test_text_from_the_cluster_cannot_steer_the_terminal(cli, flags):
     text = cli("explain", [node("a"), waiting], *flags).stdout
     assert r"\x1b]0;title\x07\n[red]forged line" in text
     assert text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("on, reasons", [("a", 1), ("elsewhere", 2)])
+def test_room_for_a_daemon_set_is_blamed_only_while_it_is_kept(cli, on, reasons):
+    logs = [
+        stored(pod("logs-x", 1, node=on), "DaemonSet/logs"),
+        stored(workload("DaemonSet", "logs", pod("", 1))),
+    ]
+    scene = [node("a"), policy(reserveForDaemonSets=True), *logs, pod("p", 5)]
+    (verdict,) = json.loads(cli("explain", "p", scene, "-o", "json").stdout)["nodes"]
+    assert verdict["reasons"][0] == "Insufficient cpu" and len(verdict["reasons"]) == reasons

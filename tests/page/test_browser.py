@@ -131,6 +131,12 @@ def test_a_node_shows_its_pods(shown):
     expect(panel.locator(".verdict")).to_contain_text("bound to node a1")
 
 
+def test_a_narrow_window_shows_the_node_that_was_opened(shown):
+    shown.set_viewport_size({"width": 700, "height": 560})
+    cell(shown, "a1").click()
+    expect(shown.locator("#panel h2")).to_be_in_viewport()
+
+
 def test_waiting_pods_are_explained(shown):
     rows, panel = shown.locator("#waiting button"), shown.locator("#panel")
     expect(rows.locator("b")).to_have_text(
