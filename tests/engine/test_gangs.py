@@ -295,8 +295,14 @@ def test_a_reservation_of_a_shared_counter_is_named():
     assert world.remove("x").add(pod("small", requests=one)).run() == {}
     assert "Room is reserved for gang default/job." in world.waits["small"].message
     assert sorted(world.remove("y").run()) == ["job-0", "job-1"]
-    world.run()
-    assert "reserved" not in world.waits["small"].message
+
+
+def test_a_reservation_is_no_longer_named_once_its_gang_has_started():
+    world = World(policy(gangReserveAfterSeconds=60), node("n", 2), pod("busy", 2, node="n"), pod("early", 1))
+    world.add(*members(2)).run()
+    world.run(61)
+    assert sorted(world.remove("busy").run() | world.run()) == ["job-0", "job-1"]
+    assert "reserved" not in world.waits["early"].message
 
 
 def test_a_reservation_lapses():
