@@ -173,6 +173,8 @@ class Storage:
             case CSINode():
                 for driver, most in obj.limits.items():
                     self.attached.limit(driver, key, most, sign)
+                for plugin in obj.migrated_plugins:
+                    self.attached.migrate(plugin, key, sign)
             case CSIStorageCapacity():
                 self.capacities.count(obj, sign)
 

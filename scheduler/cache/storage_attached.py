@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler.cache.columns import Vector
+from scheduler.cache.columns import Mask, Vector
 from scheduler.cache.nodes import Nodes
 from scheduler.cache.storage_places import PlaceCounts, bump
 from scheduler.model.volumes import Attachable
@@ -21,6 +21,8 @@ class Attached:
         """By driver, each node's distinct volumes, mounted or attached."""
         self.limits: dict[str, PlaceCounts[str]] = {}
         """By driver, each node's limit less `UNLIMITED`, so that a node with no limit needs no entry."""
+        self.migrated: dict[str, PlaceCounts[str]] = {}
+        """By in-tree plugin, the nodes on which a CSI driver does its work."""
 
     def mount(self, volume: Attachable, node: str, amount: int) -> None:
         before = self.holders(volume, node)
@@ -37,6 +39,12 @@ class Attached:
 
     def limit(self, driver: str, node: str, most: int, sign: int) -> None:
         _add(self.limits, driver, node, sign * (most - UNLIMITED))
+
+    def migrate(self, plugin: str, node: str, sign: int) -> None:
+        _add(self.migrated, plugin, node, sign)
+
+    def migrated_nodes(self, nodes: Nodes, plugin: str) -> Mask:
+        return self.migrated[plugin].vector(nodes, _locate) > 0
 
     def holders(self, volume: Attachable, node: str) -> int:
         return self.mounts.get(volume, {}).get(node, 0) + self.attachments.get((volume, node), 0)

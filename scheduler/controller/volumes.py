@@ -19,7 +19,7 @@ from scheduler.kube.client import ApiClient, NoReply
 from scheduler.kube.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from scheduler.model.record import PodRecord
 from scheduler.model.volumes_storage import BOUND_BY_CONTROLLER, SELECTED_NODE, PersistentVolumeClaim
-from scheduler.rules.volume_reach import within
+from scheduler.rules.volume_migration import reaching
 
 TIMEOUT_SECONDS = 600.0
 _RETRY_SECONDS = 1.0
@@ -103,7 +103,7 @@ class VolumeBinder:
         if claim is None or claim.metadata.uid != promise.claim_uid or claim.metadata.deletion_timestamp:
             raise VolumeError(f'PVC "{promise.claim_key.partition("/")[2]}" was deleted')
         volume = self._storage.volumes.get(claim.spec.volume_name) if claim.bound else None
-        if volume and not within(self._cluster.nodes, volume.reach)[slot]:
+        if volume and not reaching(self._cluster, volume)[slot]:
             raise VolumeError(f'pv "{volume.metadata.name}" node affinity doesn\'t match node "{node}"')
         return volume is not None
 

@@ -7,6 +7,9 @@ from scheduler.model.selectors import Requirement
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
+REGION_LABEL = "topology.kubernetes.io/region"
+OLD_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
+OLD_REGION_LABEL = "failure-domain.beta.kubernetes.io/region"
 
 
 class Taint(FrozenWire, frozen=True):

@@ -31,6 +31,7 @@ class _Annotations(Wire):
     selected_node: str | None = msgspec.field(default=None, name=SELECTED_NODE)
     bind_completed: str | None = msgspec.field(default=None, name="pv.kubernetes.io/bind-completed")
     storage_class: str | None = msgspec.field(default=None, name="volume.beta.kubernetes.io/storage-class")
+    migrated_plugins: str = msgspec.field(default="", name="storage.alpha.kubernetes.io/migrated-plugins")
 
 
 class _AnnotatedMeta(Meta):
@@ -248,7 +249,13 @@ class _CsiNodeSpec(Wire):
 
 
 class CSINode(Object):
+    metadata: _AnnotatedMeta = msgspec.field(default_factory=_AnnotatedMeta)
     spec: _CsiNodeSpec = msgspec.field(default_factory=_CsiNodeSpec)
+
+    @property
+    def migrated_plugins(self) -> set[str]:
+        """The in-tree plugins whose work the kubelet hands to CSI drivers."""
+        return set(filter(None, self.metadata.annotations.migrated_plugins.split(",")))
 
     @property
     def limits(self) -> dict[str, int]:

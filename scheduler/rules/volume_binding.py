@@ -12,7 +12,7 @@ from scheduler.model.record import PodRecord
 from scheduler.model.volumes_storage import PersistentVolumeClaim
 from scheduler.rules.rule import Attempt, Check, Filter
 from scheduler.rules.volume_matching import Matching
-from scheduler.rules.volume_reach import within
+from scheduler.rules.volume_migration import reaching
 
 AFFINITY_REASON = "node(s) didn't match PersistentVolume's node affinity"
 UNMET_REASON = "node(s) didn't find available persistent volumes to bind"
@@ -78,9 +78,8 @@ def _bound_refusals(
         volume = cluster.storage.volumes.get(name)
         if volume is None:
             return unreachable, {name: left}
-        if (reach := volume.reach) is not None:
-            reached = within(cluster.nodes, reach)
-            unreachable[name], left = left & ~reached, left & reached
+        reached = reaching(cluster, volume)
+        unreachable[name], left = left & ~reached, left & reached
     return unreachable, {}
 
 

@@ -4,19 +4,18 @@ from collections.abc import Iterator
 
 from scheduler.cache.changes import Change
 from scheduler.cache.nodes import Nodes
-from scheduler.model.node import ZONE_LABEL
+from scheduler.model.node import OLD_REGION_LABEL, OLD_ZONE_LABEL, REGION_LABEL, ZONE_LABEL
 from scheduler.model.volumes_storage import PersistentVolume
 from scheduler.rules.rule import Attempt, Check, Filter
 
 REASON = "node(s) had no available volume zone"
 
-_REGION_LABEL = "topology.kubernetes.io/region"
 # Each label, and the one that answers for it on a node that lacks it.
 _SUCCESSORS = {
-    "failure-domain.beta.kubernetes.io/zone": ZONE_LABEL,
-    "failure-domain.beta.kubernetes.io/region": _REGION_LABEL,
+    OLD_ZONE_LABEL: ZONE_LABEL,
+    OLD_REGION_LABEL: REGION_LABEL,
     ZONE_LABEL: ZONE_LABEL,
-    _REGION_LABEL: _REGION_LABEL,
+    REGION_LABEL: REGION_LABEL,
 }
 
 

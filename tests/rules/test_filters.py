@@ -124,6 +124,11 @@ def test_feasible_nodes(objects, incoming, expected):
     assert World(*objects).feasible(incoming) == set(expected.split())
 
 
+def test_a_port_that_two_pods_hold_stays_taken_when_one_goes():
+    world = World(node("a"), *(pod(name, node="a", ports=port(80)) for name in "xy")).remove("x")
+    assert world.feasible(pod("p", ports=port(80))) == set()
+
+
 UNKNOWN = {
     "operator": ({"affinity": needs("v", "SemverGt", "1.2")}, "operator: SemverGt"),
     "key in a term": ({"affinity": needs(ZONE, "Exists", matchCELExpressions=["x"])}, "matchCELExpressions"),

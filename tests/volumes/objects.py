@@ -95,13 +95,16 @@ def csi_driver(name=DRIVER, *, storage_capacity=True):
     return _object("CSIDriver", name, spec={"storageCapacity": storage_capacity})
 
 
-def csi_node(name, limits):
-    """`limits` maps drivers to a count, or to None."""
+def csi_node(name, limits, migrated=""):
+    """`limits` maps drivers to a count, or to None. `migrated` lists in-tree plugins, with commas."""
     drivers = [
         {"name": driver, "nodeID": name, **({} if count is None else {"allocatable": {"count": count}})}
         for driver, count in limits.items()
     ]
-    return _object("CSINode", name, spec={"drivers": drivers})
+    annotations = {"storage.alpha.kubernetes.io/migrated-plugins": migrated}
+    return _object(
+        "CSINode", name, {"annotations": annotations} if migrated else None, spec={"drivers": drivers}
+    )
 
 
 def capacity(name, of, labels, size=None, **fields):

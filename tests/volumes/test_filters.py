@@ -116,6 +116,11 @@ LIMITS = {
         {LIMIT: "a"},
     ),
     "another driver's volume": ([*ONE_ON_A, *bound("old", source=csi("h", "other")), on_a("old")], ["x"], {}),
+    "a placed pod that does not own its ephemeral claim fails nobody": (
+        [*ONE_ON_A, csi_node("a", {DRIVER: 2}), *bound("other-v0"), on_a(EPHEMERAL)],
+        ["x"],
+        {},
+    ),
     "a limit of zero, and no limit": (
         [csi_node("a", {DRIVER: 0}), csi_node("b", {DRIVER: None}), *bound("x")],
         ["x"],
@@ -143,6 +148,17 @@ BOUND = {
         bound("x", terms=[{"matchFields": term("metadata.name", "In", "b")["matchExpressions"]}]),
         ["x"],
         {AFFINITY: "ac"},
+    ),
+    "an in-tree volume goes by its driver's zone label where it is migrated": (
+        [
+            node("a", labels={"topology.ebs.csi.aws.com/zone": "east"}),
+            node("b", labels={OLD_ZONE: "east"}),
+            node("c", labels={OLD_ZONE: "east"}),
+            *(csi_node(name, {}, "kubernetes.io/aws-ebs") for name in "ab"),
+            *bound("x", source=ebs("vol-1"), terms=[term(OLD_ZONE, "In", "east")]),
+        ],
+        ["x"],
+        {AFFINITY: "b"},
     ),
     "two volumes apart": ([*bound("x", terms=ON_A), *bound("y", terms=ON_B)], ["x", "y"], {AFFINITY: "abc"}),
     "ephemeral": (bound("p-v0", metadata=OWNED, terms=ON_B), [EPHEMERAL], {AFFINITY: "ac"}),

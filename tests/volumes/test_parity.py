@@ -1,5 +1,6 @@
 """Pods that differ only in their volumes, put to the real kube-scheduler and to the engine in turn."""
 
+import itertools
 import random
 from contextlib import closing
 
@@ -87,6 +88,38 @@ def test_feasible_nodes_and_refusals_are_kube_schedulers(cluster):
     answers = compare(cluster, seed=1, count=200)
     assert sum(not each.message for each in answers) > 30
     assert [reason for reason in MUST_OCCUR if not any(reason in each.message for each in answers)] == []
+
+
+def test_in_tree_volumes_are_matched_by_their_drivers_zone_label(cluster):
+    old_zone, old_region = (f"failure-domain.beta.kubernetes.io/{each}" for each in ("zone", "region"))
+    east = "us-east1-a"
+    plugins = {
+        "aws-ebs": (make.ebs("vol-1"), "topology.ebs.csi.aws.com/zone"),
+        "gce-pd": (make.gce("d"), "topology.gke.io/zone"),
+        "cinder": ({"cinder": {"volumeID": "d"}}, "topology.cinder.csi.openstack.org/zone"),
+    }
+    in_region = make.term(old_region, "In", "r")["matchExpressions"]
+    placements = [
+        {},
+        {"labels": {ZONE: "us-east1-a__us-east1-b"}},
+        {"labels": {old_zone: east}, "terms": [{"matchExpressions": in_region}]},
+        {"terms": [make.term(ZONE, "In", east)]},
+        {"terms": [{"matchExpressions": make.term(old_zone, "In", east)["matchExpressions"] + in_region}]},
+    ]
+    current = {ZONE: east, "topology.kubernetes.io/region": "r"}
+    every_plugin = ",".join(f"kubernetes.io/{name}" for name in plugins)
+    objects = [node("old", labels={old_zone: east, old_region: "r"}), node("no-driver", labels=current)]
+    objects.append(make.csi_node("no-driver", {}, every_plugin))
+    for name, (_, label) in plugins.items():
+        objects += [node(name, labels=current | {label: east}), make.csi_node(name, {}, every_plugin)]
+    names = []
+    for (source, _), placement in itertools.product(plugins.values(), placements):
+        names.append(name := f"p{len(names)}")
+        objects += [*make.bound(name, source=source, **placement), make.user(name, name, **GATED)]
+    cluster.create_all(objects)
+    ours, theirs = zip(*((a.feasible, b.feasible) for _, a, b in _answers(cluster, names)), strict=True)
+    assert ours == theirs
+    assert ours[4] == {"old", "aws-ebs"}
 
 
 def test_the_documented_differences_are_real(cluster):
