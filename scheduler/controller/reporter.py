@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
-from cachetools import TTLCache
 
 from scheduler.controller import events
 from scheduler.engine.decisions import SCHEDULER_ERROR, Wait
@@ -31,6 +31,7 @@ _URGENT_BACKLOG = 10_000
 _MAX_BACKLOG = 100_000
 _RETRY_SECONDS = 0.5
 _REPEAT_EVENT_AFTER_SECONDS = 1800
+_MESSAGES_REMEMBERED = 16
 
 
 def is_transient(status: int) -> bool:
@@ -43,7 +44,6 @@ class Reporter:
         self._waits: OrderedDict[PodRecord, Wait] = OrderedDict()
         """Only the latest for each pod."""
         self._events: deque[events.Event] = deque(maxlen=_MAX_BACKLOG)
-        self._told: TTLCache[tuple[str, str], bool] = TTLCache(20_000, _REPEAT_EVENT_AFTER_SECONDS)
         self._writing: set[PodRecord] = set()
         self._has_work = asyncio.Event()
         self._has_room = asyncio.Event()
@@ -129,9 +129,7 @@ class Reporter:
             return self._retry(wait)
         if not self._is_current(wait) or _shows(wait):
             return None
-        if (pod.uid, wait.message) not in self._told:
-            self._told[pod.uid, wait.message] = True
-            self.record(events.failed_scheduling(pod, wait.message))
+        self._announce(wait)
         self._writing.add(pod)
         try:
             path, version = PODS.path(pod.namespace, pod.name, "status"), pod.version
@@ -151,6 +149,13 @@ class Reporter:
         finally:
             self._writing.discard(pod)
         return None
+
+    def _announce(self, wait: Wait) -> None:
+        entry, now = self._engine.queue.entries[wait.pod], time.monotonic()
+        recent = [each for each in entry.announced if now - each[0] < _REPEAT_EVENT_AFTER_SECONDS]
+        if all(message != wait.message for _, message in recent):
+            entry.announced = (*recent, (now, wait.message))[-_MESSAGES_REMEMBERED:]
+            self.record(events.failed_scheduling(wait.pod, wait.message))
 
     def _is_current(self, wait: Wait) -> bool:
         pod = wait.pod

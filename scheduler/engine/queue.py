@@ -47,6 +47,8 @@ class Entry:
     not_before: float = 0.0
     """A wake-up that comes sooner is put off until then."""
     wait: Wait | None = None
+    announced: tuple[tuple[float, str], ...] = ()
+    """When recent events were written about it, and their messages."""
 
 
 class Queue:

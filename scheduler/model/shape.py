@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
-from cachetools import FIFOCache
 
 from scheduler.model.constraints import Constraints, read_constraints
 from scheduler.model.demand import Demand, demand_of
@@ -14,7 +14,7 @@ from scheduler.model.pod import PodSpec
 ANY_ADDRESS = "0.0.0.0"
 
 _encode = msgspec.msgpack.Encoder().encode
-_shapes: FIFOCache[tuple[str, bytes], "Shape"] = FIFOCache(8192)
+_shapes: WeakValueDictionary[tuple[str, bytes], "Shape"] = WeakValueDictionary()
 
 
 class HostPort(NamedTuple):
@@ -30,7 +30,7 @@ class HostPort(NamedTuple):
         )
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Shape:
     key: tuple[str, bytes]
     spec: PodSpec

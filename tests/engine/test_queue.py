@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 
 from tests.support.engine import World
@@ -133,3 +136,13 @@ def test_a_nomination_ends_with_its_node():
     world.add(pod("p", 1, priority=5)).run()
     world.remove("n", "Node").run()
     assert (world.waits["p"].nominated_to, world.cluster.holds) == ("", {})
+
+
+def test_a_shape_is_shared_by_replicas_and_goes_with_the_last():
+    world = World(node("n"), pod("a", "123m"), pod("b", "123m"))
+    world.run()
+    shape = weakref.ref(world.pod("a").shape)
+    assert world.pod("b").shape is shape()
+    world.remove("a").remove("b").add(pod("other")).run()
+    gc.collect()
+    assert shape() is None
