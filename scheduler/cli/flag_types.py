@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import click
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)")
 
 
@@ -35,3 +36,14 @@ class HostAndPort(click.ParamType[Address]):
         if not match or int(match[2]) > 65535:
             self.fail(f"{value!r} is not an address and a port, such as 127.0.0.1:8888", param, ctx)
         return Address(match[1] or "0.0.0.0", int(match[2]))
+
+
+class ObjectName(click.ParamType[str]):
+    name = "name"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if len(value) > 253 or not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", value):
+            self.fail(
+                f"{value!r} is not a Kubernetes name: use lower-case letters, digits, - and .", param, ctx
+            )
+        return str(value)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from scheduler.cli.flag_types import ObjectName
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 
@@ -59,6 +60,7 @@ policy = click.option(
 )
 scheduler_name = click.option(
     "--scheduler-name",
+    type=ObjectName(),
     default="loadline",
     show_default=True,
     metavar="NAME",

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from scheduler.cli import options
-from scheduler.cli.flag_types import Duration, HostAndPort
+from scheduler.cli.flag_types import Duration, HostAndPort, ObjectName
 
 _Command = Callable[..., Any]
 
@@ -31,10 +31,16 @@ def _file(flag: str, help: str) -> Callable[[_Command], _Command]:
 )
 @click.option("--leader-elect", is_flag=True, help="Schedule only while holding a Lease.")
 @click.option(
-    "--leader-elect-namespace", metavar="NAME", help="The Lease's namespace. Default: the context's."
+    "--leader-elect-namespace",
+    type=ObjectName(),
+    metavar="NAME",
+    help="The Lease's namespace. Default: the context's.",
 )
 @click.option(
-    "--leader-elect-resource-name", metavar="NAME", help="The Lease's name. Default: the scheduler's."
+    "--leader-elect-resource-name",
+    type=ObjectName(),
+    metavar="NAME",
+    help="The Lease's name. Default: the scheduler's.",
 )
 @_duration("--leader-elect-lease-duration", "15s", "How long a standby waits for a renewal.")
 @_duration("--leader-elect-renew-deadline", "10s", "How long a leader goes on without a renewal.")
@@ -54,7 +60,7 @@ def _file(flag: str, help: str) -> Callable[[_Command], _Command]:
 @click.option("--client-name", metavar="CN", help="The common name that the client certificate must have.")
 @click.option(
     "--kube-api-qps",
-    type=click.FloatRange(min=0),
+    type=click.IntRange(min=0),
     default=0,
     metavar="N",
     help="The most API calls a second, the Lease's aside. Default: no limit.",
