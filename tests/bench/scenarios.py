@@ -81,7 +81,7 @@ def latency(run):
         def once(plane):
             return measure_latency(plane, run.scaled(1000), contender, run.command)
 
-        return run.on_fresh("latency", workloads.EMPTY, contender, once, run.peer_runs)
+        return run.on_fresh("latency", workloads.EMPTY, contender, once, run.runs)
 
     ours, theirs = measure(LOADLINE), measure(KUBE_SCHEDULER)
     run.ratio("latency: p99 over kube-scheduler's", ours, theirs, "p99_ms", "<=", 1)
