@@ -31,7 +31,7 @@ class Runner:
         self.peer_runs = peer_runs
         self.command = command
         self.missed = []
-        self._runs = runs
+        self.runs = runs
         self._programs = programs
         self._results = {}
 
@@ -40,7 +40,7 @@ class Runner:
         if contender.program not in self._programs:
             return None
         if (name, contender) not in self._results:
-            runs = runs or (self.peer_runs if contender.program == "kube-scheduler" else self._runs)
+            runs = runs or (self.peer_runs if contender.program == "kube-scheduler" else self.runs)
             self._results[name, contender] = [once() for _ in range(runs)]
         results = self._results[name, contender]
         rows = [asdict(result) for result in results]
