@@ -227,7 +227,8 @@ class Reflector(Generic[T]):
         if self.live:
             api_metrics.WATCH_GAPS.labels(plural).inc()
             log.warning("Lost track of %s: %s", plural, error)
-            self._set_live(False)
+            # A watch that fails as soon as it opens is no recovery.
+            self._set_live(False, same_stall=time.monotonic() - self._live_since < _SHORTEST_WATCH)
             if isinstance(error, Silent):
                 self._progressed = self._heard
         elif not self._started.is_set() and self._rules_out_a_start(error):
@@ -242,14 +243,13 @@ class Reflector(Generic[T]):
             return is_lasting(error)
         return not self._server_exists and (is_lasting(error) or self._failures >= _START_ATTEMPTS)
 
-    def _set_live(self, live: bool) -> None:
+    def _set_live(self, live: bool, *, same_stall: bool = False) -> None:
         if live != self.live:
             self.live = live
             now = time.monotonic()
             if live:
                 self._live_since = now
-            elif now - self._live_since >= _SHORTEST_WATCH:
-                # A watch that fails as soon as it opens is no recovery.
+            elif not same_stall:
                 self._furthest, self._progressed = 0, now
             api_metrics.WATCH_LIVE.labels(self.resource.plural).set(live)
             self._on_state(live)

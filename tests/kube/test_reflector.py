@@ -112,6 +112,19 @@ def test_lists_that_lead_to_no_lasting_watch_are_no_progress(cluster, proxy, api
     wait_until(lambda: reflector.stalled_for == 0)
 
 
+def test_catching_up_just_after_a_list_is_no_stall(cluster, proxy, api, follow, background, monkeypatch):
+    monkeypatch.setattr(reflector_module, "_SHORTEST_WATCH", 3600)
+    create(cluster, *"abcde")
+    proxy.page_size = 2
+    reflector, _ = follow(api)
+    with proxy.hold(LATER_PAGES) as held:
+        asked = time.monotonic()
+        background.start(reflector.catch_up())
+        held.wait()
+        assert 0 < reflector.stalled_for <= time.monotonic() - asked
+    wait_until(lambda: reflector.live)
+
+
 def deeply_nested_pod(cluster):
     fields = '{"f:a":' * 3000 + "{}" + "}" * 3000
     entry = {
