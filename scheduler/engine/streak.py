@@ -9,7 +9,7 @@ import random
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.columns import Reals
+from scheduler.cache.columns import CEILING, Reals
 from scheduler.engine.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
 from scheduler.rules.registry import FILTERS, NODE_LOCAL, SCORES
@@ -28,23 +28,25 @@ class _LocalAnswers:
         attempt = Attempt(cluster, pod)
         checks = [check for rule in _LOCAL_FILTERS for check in rule.checks(attempt)]
         self.open = cluster.nodes.present.copy()
+        self._full_after_one = np.zeros_like(self.open)
         for check in checks:
             self.open &= ~check.refused
+            if check.room:
+                self._full_after_one |= check.room.spare < min(2 * check.room.need, CEILING + 1)
         self.scores = self._total(attempt)
         self._scores_of_second = self._total(Attempt(cluster, _with_replica(pod)))
-        self._rooms = [check.room for check in checks if check.room]
         self._used: set[int] = set()
 
-    def count(self, pod: PodRecord, slot: int) -> bool:
+    def count(self, slot: int) -> bool:
         """False if the answers no longer hold."""
-        self.scores[slot] = self._scores_of_second[slot]
-        for room in self._rooms:
-            spare = room.spare[slot] = room.spare.item(slot) - room.share(pod, slot)
-            if spare < room.need:
-                self.open[slot], self.scores[slot] = False, -np.inf
-        first = slot not in self._used
+        if slot in self._used:
+            return False
         self._used.add(slot)
-        return first or not self.open[slot]
+        if self._full_after_one[slot]:
+            self.open[slot], self.scores[slot] = False, -np.inf
+        else:
+            self.scores[slot] = self._scores_of_second[slot]
+        return True
 
     def _total(self, attempt: Attempt) -> Reals:
         return np.where(self.open, sum(weighted_scores(_LOCAL_SCORES, attempt, self.open).values()), -np.inf)
@@ -68,7 +70,7 @@ class Streak:
 
     def placed(self, pod: PodRecord, slot: int) -> None:
         """Follows each `best_slot` whose pod was then placed, however its node was found."""
-        if self._local and not self._local.count(pod, slot):
+        if self._local and not self._local.count(slot):
             self._local = None
         self._continued_by = self._mark(pod)
 

@@ -60,8 +60,8 @@ SCORES: tuple[Score, ...] = (
     fragmentation.SCORE,
 )
 
-# A pod placed on one node changes what these say of no other, and a filter here only through its `Room`.
-# A score here reads only the pod's requests, and is not scaled among the feasible nodes.
+# A pod placed on one node changes what these say of no other, and a filter here only by taking its
+# `Room`'s need. A score here reads only the pod's requests, and is not scaled among the feasible nodes.
 NODE_LOCAL: frozenset[Filter | Score] = frozenset(
     {
         admissible.FILTER,

@@ -22,7 +22,7 @@ from tests.support.loadline import LOADLINE
     "--peer-runs",
     default=1,
     type=click.IntRange(1),
-    help="Runs of the slow measurements: kube-scheduler, latency, extender and scale.",
+    help="Runs of the slow measurements: kube-scheduler (but not in latency), extender and scale.",
 )
 @click.option("--scale", default=1.0, type=click.FloatRange(0, min_open=True), help="Multiplies every size.")
 @click.option(
