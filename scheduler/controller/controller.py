@@ -17,6 +17,7 @@ from scheduler.cache import storage
 from scheduler.controller.binder import Binder
 from scheduler.controller.evictor import Evictor
 from scheduler.controller.feed import Feed
+from scheduler.controller.memory import keep_tidy
 from scheduler.controller.operator import run_operator
 from scheduler.controller.permissions import check_write_permissions
 from scheduler.controller.reporter import Reporter
@@ -104,17 +105,14 @@ class Controller:
         return await asyncio.shield(self._binder.start(bind, self._guard, own=False))
 
     async def run(self, stop: asyncio.Event) -> None:
-        # Decoding makes many objects and few cycles, and a full collection would walk every pod.
-        gc.set_threshold(50_000, 20, 100)
         metrics.start_at_zero(self.engine.scheduler_name)
         REGISTRY.register(
             ClusterCollector(self.engine, lambda: self._reporter.backlog, lambda: self._guard())
         )
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
-                running = [
-                    tasks.create_task(each) for each in (self._feed.run(), self._reporter.run(), self._work())
-                ]
+                jobs = (keep_tidy(), self._feed.run(), self._reporter.run(), self._work())
+                running = [tasks.create_task(each) for each in jobs]
                 await stop.wait()
                 await self._finish()
                 for task in running:
