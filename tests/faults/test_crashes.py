@@ -16,7 +16,8 @@ from tests.support.waiting import holds_for, wait_until
 
 
 def test_killed_again_and_again(cluster, proxy, run):
-    room = add_nodes_under_policy(cluster, 24)
+    # A life binds about 50 pods, and 100 more for each second that its kill is late on a busy machine.
+    room = add_nodes_under_policy(cluster, 60)
     cluster.create_all(varied(f"p-{number}", number) for number in range(room + 40))
     for _ in range(4):
         before = len(bound(cluster))
