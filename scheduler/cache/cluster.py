@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from scheduler.cache import storage
 from scheduler.cache.census import Census
 from scheduler.cache.changes import Change
 from scheduler.cache.columns import Ledger, Slots, Tally
@@ -21,6 +20,7 @@ from scheduler.cache.memo import Memo
 from scheduler.cache.nodes import NodeRecord, Nodes
 from scheduler.cache.peers import PodCounts, TermCounts
 from scheduler.cache.shared_use import SharedUse
+from scheduler.cache.storage import store
 from scheduler.cache.workloads import Workloads
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
@@ -60,7 +60,7 @@ class Cluster:
         self.shared = SharedUse()
         self.workloads = Workloads()
         self.gangs = Gangs()
-        self.storage = storage.Storage(slots)
+        self.storage = store.Storage(slots)
         self.census = Census()
         self.arrivals = 0
         """How many steps of `revision` only added a pod that is on no node."""
@@ -93,7 +93,7 @@ class Cluster:
 
     def put_object(self, kind: str, key: str, obj: Object | None) -> None:
         """Anything but a pod or a node. None removes it."""
-        if kind in storage.KINDS:
+        if kind in store.KINDS:
             if self.storage.put(kind, key, obj):
                 self._note(Change.STORAGE)
         elif kind == "Namespace":

@@ -1,1 +1,1 @@
-"""Commands, rendering and the reading of manifest files."""
+"""The commands, and what they print."""

@@ -15,7 +15,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 def _read_policy(ctx: click.Context, param: click.Parameter, path: str | None) -> Policy | None:
     if path is None or ctx.resilient_parsing:
         return None
-    from scheduler.cli.policy_file import read_policy
+    from scheduler.cli.sources.policy_file import read_policy
 
     return read_policy(path)
 
@@ -24,7 +24,7 @@ def names_of(kind: str) -> Callable[[click.Context, click.Parameter, str], list[
     """A `shell_complete` that offers the cluster's objects, or nothing if it cannot be reached."""
 
     def complete(ctx: click.Context, param: click.Parameter, unfinished: str) -> list[str]:
-        from scheduler.cli.live import LiveCluster
+        from scheduler.cli.sources.live import LiveCluster
 
         try:
             live = LiveCluster(ctx.params.get("kubeconfig"), ctx.params.get("context"))

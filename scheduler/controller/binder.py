@@ -14,7 +14,7 @@ from scheduler.controller.reporter import Reporter, is_transient
 from scheduler.controller.volumes import VolumeBinder, VolumeError
 from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Wait
 from scheduler.engine.engine import Engine
-from scheduler.engine.recheck import objection
+from scheduler.engine.placement.recheck import objection
 from scheduler.kube.client import ApiClient, Lane, NoReply, NotSent
 from scheduler.kube.decoding import decode
 from scheduler.kube.resources import PODS

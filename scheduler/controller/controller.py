@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from prometheus_client import REGISTRY
 
-from scheduler.cache import storage
+from scheduler.cache.storage import store
 from scheduler.controller.binder import Binder
 from scheduler.controller.evictor import Evictor
 from scheduler.controller.feed import Feed
@@ -138,7 +138,7 @@ class Controller:
         self._news.set()
         if kind == "Pod":
             self._binder.pods_changed()
-        elif kind == "Node" or kind in storage.KINDS:
+        elif kind == "Node" or kind in store.KINDS:
             self._binder.volumes.notice()
 
     async def _work(self) -> None:

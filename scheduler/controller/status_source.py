@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from scheduler.analysis.overview.usage import policy_usage
 from scheduler.engine.engine import Engine
-from scheduler.engine.usage import policy_usage
 from scheduler.model.policy import PolicyUsage
 
 

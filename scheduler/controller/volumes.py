@@ -13,13 +13,13 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.storage import Promise
+from scheduler.cache.storage.store import Promise
 from scheduler.controller.reporter import is_transient
 from scheduler.kube.client import ApiClient, NoReply
 from scheduler.kube.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from scheduler.model.record import PodRecord
-from scheduler.model.volumes_storage import BOUND_BY_CONTROLLER, SELECTED_NODE, PersistentVolumeClaim
-from scheduler.rules.volume_migration import reaching
+from scheduler.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, PersistentVolumeClaim
+from scheduler.rules.volumes.migration import reaching
 
 TIMEOUT_SECONDS = 600.0
 _RETRY_SECONDS = 1.0

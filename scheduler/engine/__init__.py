@@ -1,1 +1,1 @@
-"""The queue, placement, preemption and gangs. A decision is data; nothing here acts on it."""
+"""The queue, placement, eviction and gangs. A decision is data; nothing here acts on it."""

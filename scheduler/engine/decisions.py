@@ -8,6 +8,7 @@ UNSCHEDULABLE = "Unschedulable"
 SHARED_LIMIT_REACHED = "SharedLimitReached"
 WAITING_FOR_GANG = "WaitingForGangMembers"
 INVALID_GANG = "InvalidGang"
+GATED = "SchedulingGated"
 SCHEDULER_ERROR = "SchedulerError"
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from scheduler.cache.cluster import Cluster, Hold
 from scheduler.cache.gangs import Gang
-from scheduler.engine import preemption
 from scheduler.engine.decisions import Decision, Evict, Wait
-from scheduler.engine.gang_placer import GangPlacer
+from scheduler.engine.eviction import preemption
+from scheduler.engine.gangs.placer import GangPlacer
 from scheduler.engine.placer import Placer
 from scheduler.engine.queue import Queue
 from scheduler.model.meta import Object

@@ -1,6 +1,6 @@
 """The kinds of object that the engine reads, and the struct that each is decoded into."""
 
-from scheduler.cache import storage
+from scheduler.cache.storage import store
 from scheduler.model import workloads
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
@@ -20,4 +20,4 @@ KINDS: dict[str, type[Object]] = {
         workloads.PodDisruptionBudget,
         workloads.PodGroup,
     )
-} | storage.KINDS
+} | store.KINDS

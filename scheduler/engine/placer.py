@@ -6,14 +6,14 @@ from collections.abc import Callable
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster, Hold
 from scheduler.cache.memo import Memo
-from scheduler.engine import preemption
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
-from scheduler.engine.evaluation import Evaluation
+from scheduler.engine.eviction import preemption
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.engine.placement.refusal import Refusal, refusal_of
+from scheduler.engine.placement.streak import Streak
 from scheduler.engine.queue import BACKSTOP_SECONDS, Queue
-from scheduler.engine.refusal import Refusal, refusal_of
-from scheduler.engine.streak import Streak
 from scheduler.model.record import PodRecord
-from scheduler.rules import volumes
+from scheduler.rules.volumes import filters
 
 
 class Placer:
@@ -59,7 +59,7 @@ class Placer:
     def bind(self, pod: PodRecord, slot: int) -> Bind:
         self.cluster.assume(pod, slot)
         if pod.volumes:
-            volumes.reserve(self.cluster, pod)
+            filters.reserve(self.cluster, pod)
         entry = self.queue.entries[pod]
         entry.wait = None
         return Bind(pod, self.cluster.slots.names[slot], entry.attempts, self.clock() - entry.since)

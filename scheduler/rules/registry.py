@@ -1,29 +1,31 @@
 """Every rule, in the order that decides which one a refused node is counted under."""
 
-from scheduler.rules import (
+from scheduler.rules.kubernetes import (
     admissible,
-    allocation,
     balance,
     cordon,
-    cpu_hardcap,
-    daemon_room,
     fit,
-    fragmentation,
+    fullness,
     host_ports,
     image_locality,
-    limit_ratio,
-    limit_risk,
     node_affinity,
     node_features,
     pod_affinity,
+    spread,
+    taints,
+)
+from scheduler.rules.policy import (
+    cpu_hardcap,
+    daemon_sets,
+    fragmentation,
+    limit_ratio,
+    limit_risk,
     pod_density,
     reserved,
     shared_limits,
-    spread,
-    taints,
-    volumes,
 )
 from scheduler.rules.rule import Filter, Score
+from scheduler.rules.volumes import filters as volumes
 
 FILTERS: tuple[Filter, ...] = (
     admissible.FILTER,
@@ -42,7 +44,7 @@ FILTERS: tuple[Filter, ...] = (
     cpu_hardcap.FILTER,
     pod_density.FILTER,
     reserved.FILTER,
-    daemon_room.FILTER,
+    daemon_sets.FILTER,
     limit_ratio.FILTER,
     shared_limits.CLUSTER_RESOURCES,
     shared_limits.BUDGETS,
@@ -51,7 +53,7 @@ FILTERS: tuple[Filter, ...] = (
 SCORES: tuple[Score, ...] = (
     taints.SCORE,
     node_affinity.SCORE,
-    allocation.SCORE,
+    fullness.SCORE,
     spread.SCORE,
     pod_affinity.SCORE,
     balance.SCORE,
@@ -74,9 +76,9 @@ NODE_LOCAL: frozenset[Filter | Score] = frozenset(
         cpu_hardcap.FILTER,
         pod_density.FILTER,
         reserved.FILTER,
-        daemon_room.FILTER,
+        daemon_sets.FILTER,
         limit_ratio.FILTER,
-        allocation.SCORE,
+        fullness.SCORE,
         balance.SCORE,
     }
 )

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from scheduler.cli.commands.completion import complete_for_kubectl
+from scheduler.cli.commands.completion.command import complete_for_kubectl
 from tests.support.objects import node, pod
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from tests.cli.builders import stored, workload
 from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy, priority_class
+from tests.support.workloads import stored, workload
 
 GANG, MINIMUM = "pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.sigs.k8s.io/min-available"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

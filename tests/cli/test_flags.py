@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from scheduler.cli.commands.run import command
+from scheduler.cli.commands.run.command import command
 
 
 @pytest.mark.parametrize(

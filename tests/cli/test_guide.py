@@ -11,10 +11,10 @@ import pytest
 import urllib3
 import yaml
 
-from scheduler.cli.files.documents import MAX_BYTES
-from scheduler.cli.files.expansion import MAX_PODS
-from scheduler.cli.files.yaml_values import MAX_ALIASED_VALUES, MAX_DEPTH
-from scheduler.engine.planning_nodes import MAX_ADDED_NODES
+from scheduler.analysis.plan.node_changes import MAX_ADDED_NODES
+from scheduler.files.documents import MAX_BYTES
+from scheduler.files.expansion import MAX_PODS
+from scheduler.files.yaml_values import MAX_ALIASED_VALUES, MAX_DEPTH
 from tests.support.loadline import LOADLINE
 from tests.support.objects import pod
 from tests.support.waiting import wait_until

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from tests.cli.builders import limit_range, runtime_class, workload
 from tests.support.objects import container, node, pod
+from tests.support.workloads import limit_range, runtime_class, workload
 
 MI = 2**20
 FIVES = {"cpu": 5, "memory": 5}

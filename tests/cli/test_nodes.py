@@ -6,12 +6,12 @@ import random
 import pytest
 import yaml
 
-from scheduler.engine.overview import node_views, slots_by_name
-from scheduler.engine.overview_policy import refused_pods
-from tests.cli.builders import workload
+from scheduler.analysis.overview.loads import node_views, slots_by_name
+from scheduler.analysis.overview.objections import refused_pods
 from tests.support.accounts import account, edited_kubeconfig, rule
 from tests.support.engine import World
 from tests.support.objects import node, pod, policy
+from tests.support.workloads import workload
 
 GI, MI = 2**30, 2**20
 GPU, LICENCE = "nvidia.com/gpu", "example.com/license"

@@ -6,7 +6,8 @@ import random
 import pytest
 import yaml
 
-from tests.cli.builders import (
+from tests.support.objects import HOSTNAME, namespace, node, pod, policy, priority_class
+from tests.support.workloads import (
     claim_template,
     gang,
     limit_range,
@@ -16,7 +17,6 @@ from tests.cli.builders import (
     stored,
     workload,
 )
-from tests.support.objects import HOSTNAME, namespace, node, pod, policy, priority_class
 
 GPU = "example.com/gpu"
 TAINT = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}

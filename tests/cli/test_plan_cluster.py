@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.cli.builders import claim_template, gang, limit_range, named, peers, runtime_class, workload
 from tests.support.accounts import account, edited_kubeconfig, rule
 from tests.support.objects import ZONE, namespace, node, pod, policy, priority_class
 from tests.support.waiting import wait_until
+from tests.support.workloads import claim_template, gang, limit_range, named, peers, runtime_class, workload
 
 POLICY_CRD = Path(__file__).parents[2] / "manifests/base/policy-crd.yaml"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.cli.builders import gang, named, peers, stored, workload
 from tests.support.objects import ZONE, node, pod
+from tests.support.workloads import gang, named, peers, stored, workload
 
 
 def running(name, cpu, on, owner="ReplicaSet/web", **fields):

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import pytest
 
-from tests.cli.builders import workload
 from tests.support.loadline import LOADLINE
 from tests.support.objects import node
+from tests.support.workloads import workload
 
 RED = b"\x1b[31m"
 

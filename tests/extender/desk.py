@@ -1,6 +1,6 @@
 """The extender's engine with no server, asked as kube-scheduler would ask."""
 
-from scheduler.engine.extender import Extender
+from scheduler.extender.answers import Extender
 from tests.support.engine import World
 from tests.support.objects import pod, policy
 

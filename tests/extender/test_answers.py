@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.engine.extender import UNKNOWN_NODE, BindError, Eviction
+from scheduler.extender.answers import UNKNOWN_NODE, BindError, Eviction
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node, pod, policy
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from scheduler.engine.extender import PROMISED, Eviction
-from scheduler.engine.extender_promises import EVICTED_SECONDS, PROMPT_SECONDS, SLOW_SECONDS
+from scheduler.extender.answers import PROMISED, Eviction
+from scheduler.extender.promises import EVICTED_SECONDS, PROMPT_SECONDS, SLOW_SECONDS
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node, policy
 

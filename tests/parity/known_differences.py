@@ -11,8 +11,9 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from scheduler.cache.peers import Role
-from scheduler.engine.preemption import NEVER, Search
-from scheduler.rules import pod_affinity, spread, volume_restrictions
+from scheduler.engine.eviction.preemption import NEVER, Search
+from scheduler.rules.kubernetes import pod_affinity, spread
+from scheduler.rules.volumes import restrictions
 from tests.parity.comparison import differences
 
 UNREADABLE_PREFERENCE = "a preference that cannot be parsed fails the pod"
@@ -101,13 +102,13 @@ def _miscounting_spread():
 
 def _overlooking_deleted_nodes():
     """Its snapshot leaves out the pods of a deleted node, though they may still have a claim mounted."""
-    original = volume_restrictions._claim_check
+    original = restrictions._claim_check
 
     def imitation(attempt, in_use):
         users, present = attempt.cluster.storage.claim_users, attempt.cluster.nodes.present
         return original(attempt, {key for key in in_use if present[list(users[key].by_slot)].any()})
 
-    return mock.patch.object(volume_restrictions, "_claim_check", imitation)
+    return mock.patch.object(restrictions, "_claim_check", imitation)
 
 
 _IMITATIONS = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tests.parity import vocabulary as words
 from tests.parity.random_pods import random_pod, running_status
 from tests.support import objects
-from tests.volumes.generate import cluster_storage, crowd_attachments, pod_volumes
+from tests.support.random_storage import cluster_storage, crowd_attachments, pod_volumes
 
 _ACCENTS = ("size", "ports", "nodes", "affinity", "spread", "patience", "volumes")
 

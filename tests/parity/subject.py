@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from scheduler.cache.storage import claim_keys
+from scheduler.cache.storage.store import claim_keys
 from scheduler.engine.decisions import Bind
 from scheduler.engine.engine import Engine
-from scheduler.engine.evaluation import Evaluation
+from scheduler.engine.eviction.preemption import Search
 from scheduler.engine.kinds import KINDS
+from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placer import Placer
-from scheduler.engine.preemption import Search
 from scheduler.model.policy import Policy, Preemption
 from tests.parity.oracle import Answer
 

@@ -4,7 +4,8 @@ from unittest import mock
 
 import pytest
 
-from scheduler.engine import evaluation, preemption
+from scheduler.engine.eviction import preemption
+from scheduler.engine.placement import evaluation
 from scheduler.rules.registry import FILTERS, SCORES
 from scheduler.rules.rule import Scope
 from tests.parity.comparison import differences

@@ -7,8 +7,8 @@ import msgspec
 
 from scheduler.engine.decisions import Bind, Evict
 from scheduler.engine.engine import Engine
-from scheduler.engine.evaluation import Evaluation
 from scheduler.engine.kinds import KINDS
+from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.defaulting import default_requests
 from scheduler.model.policy_document import parse_policy
 from tests.support.objects import namespace

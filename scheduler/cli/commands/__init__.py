@@ -1,1 +1,1 @@
-"""One module a command, each exposing `command`."""
+"""One folder a command. Its `command` module has the flags, and imports the rest only when it runs."""

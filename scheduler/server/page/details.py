@@ -2,11 +2,11 @@
 
 import msgspec
 
+from scheduler.analysis.explain.explanation import explain
+from scheduler.analysis.overview import loads
 from scheduler.cache.cluster import Hold
 from scheduler.cache.gangs import gang_key
-from scheduler.engine import overview
 from scheduler.engine.engine import Engine
-from scheduler.engine.explanation import explain
 from scheduler.model.qos import qos_class
 from scheduler.model.record import PodRecord
 from scheduler.server.page.source import Source
@@ -22,7 +22,7 @@ def node(source: Source, name: str) -> Json | None:
     slot = cluster.nodes.slot_of(name)
     if slot is None:
         return None
-    record, (view,) = cluster.nodes.records[slot], overview.node_views(cluster, [slot])
+    record, (view,) = cluster.nodes.records[slot], loads.node_views(cluster, [slot])
     pods = sorted(cluster.pods_on[slot], key=lambda each: (each.is_add_on, each.key))
     data: Json = msgspec.to_builtins(view)
     return data | {

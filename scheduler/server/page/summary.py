@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
+from scheduler.analysis.overview import loads
+from scheduler.analysis.plan.planner import workload_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import Gang, GangError, gang_key
-from scheduler.engine import overview
-from scheduler.engine.planning import GATED, workload_of
+from scheduler.engine.decisions import GATED
 from scheduler.model.quantity import CPU
 from scheduler.model.record import PodRecord
 from scheduler.server.page.source import Source
@@ -22,7 +23,7 @@ _BY_POOL = "(pool)"
 def summary(source: Source, resource: str, group: str, find: str) -> Json:
     """`find` narrows the nodes, the waiting pods and the gangs to those that contain it."""
     cluster, find = source.cluster, find.strip().lower()
-    resources, groupings = overview.node_resources(cluster), _groupings(cluster)
+    resources, groupings = loads.node_resources(cluster), _groupings(cluster)
     resource = resource if resource in resources else CPU
     group = group if group in groupings else ""
     prefix = f"{source.namespace}/" if source.namespace else ""
@@ -35,14 +36,14 @@ def summary(source: Source, resource: str, group: str, find: str) -> Json:
             "nodes": len(cluster.nodes),
             "placed": sum(map(len, cluster.pods_on.values())),
             "waiting": len(waiting),
-            "atRisk": int(overview.memory_at_risk(cluster).sum()),
+            "atRisk": int(loads.memory_at_risk(cluster).sum()),
         },
         "totals": [_total(cluster, name) for name in resources],
         "resource": resource,
         "groupings": groupings,
         "group": group,
         "nodes": _columns(cluster, resource, group, find),
-        "sharedLimits": overview.shared_limits(cluster),
+        "sharedLimits": loads.shared_limits(cluster),
         "waiting": _waiting([pod for pod in waiting if find in f"{pod.key} {gang_key(pod) or ''}".lower()]),
         "gangs": _gangs(cluster, prefix, find),
     }
@@ -55,7 +56,7 @@ def _warning(source: Source) -> str:
 
 
 def _total(cluster: Cluster, resource: str) -> Json:
-    columns = overview.load_columns(cluster, resource)
+    columns = loads.load_columns(cluster, resource)
     # As Python's integers, which cannot wrap.
     return {"resource": resource} | {
         name: sum(column[cluster.nodes.present].tolist()) for name, column in columns.items()
@@ -63,19 +64,19 @@ def _total(cluster: Cluster, resource: str) -> Json:
 
 
 def _columns(cluster: Cluster, resource: str, group: str, find: str) -> Json:
-    records, slots = cluster.nodes.records, overview.slots_by_name(cluster)
+    records, slots = cluster.nodes.records, loads.slots_by_name(cluster)
     if find:
         texts = cluster.nodes.memo.get("searchable", lambda: _searchable(cluster))
         slots = [slot for slot in slots if find in texts[slot]]
     if group == _BY_POOL:
-        groups = list(map(overview.pool_names(cluster).get, slots))
+        groups = list(map(loads.pool_names(cluster).get, slots))
     else:
         groups = [records[slot].labels.get(group) for slot in slots]
-    columns = overview.load_columns(cluster, resource)
+    columns = loads.load_columns(cluster, resource)
     return {name: column[slots].tolist() for name, column in columns.items()} | {
         "name": [records[slot].name for slot in slots],
         "group": groups,
-        "atRisk": overview.memory_at_risk(cluster)[slots].tolist(),
+        "atRisk": loads.memory_at_risk(cluster)[slots].tolist(),
         "cordoned": cluster.nodes.cordoned[slots].tolist(),
     }
 

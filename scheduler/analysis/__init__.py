@@ -1,0 +1,1 @@
+"""Questions put to the engine. None of them changes a cluster."""

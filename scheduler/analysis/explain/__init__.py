@@ -1,0 +1,1 @@
+"""Why a pod waits, or where it would go."""

@@ -1,0 +1,228 @@
+"""Why a pod waits, or where it would go and why there: the engine's decision, spelt out as data."""
+
+from enum import StrEnum
+
+import msgspec
+
+from scheduler.analysis.explain import notes
+from scheduler.analysis.node_verdicts import Group, NodeVerdict, feasible_nodes, largest_first, refused_nodes
+from scheduler.analysis.rehearsal import (
+    holds_lifted,
+    placed,
+    rehearse,
+    try_gang,
+    ungated,
+    unnoticed,
+    waiting_with,
+)
+from scheduler.analysis.suggest import suggestions
+from scheduler.analysis.suggest.suggestions import Suggestion
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.gangs import GangError
+from scheduler.engine.decisions import GATED, INVALID_GANG, WAITING_FOR_GANG, Bind
+from scheduler.engine.engine import Engine
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.model.quantity import PODS
+from scheduler.model.record import PodRecord
+
+_NEAREST = 3
+
+
+class Outcome(StrEnum):
+    FITS = "Fits"
+    PREEMPTS = "Preempts"
+    WAITS = "Waits"
+    GATED = "Gated"
+    BOUND = "Bound"
+    ENDED = "Ended"
+
+
+class GangState(msgspec.Struct):
+    name: str
+    minimum: int | None
+    started: int
+    waiting: int
+    fitting: int | None = None
+    """How many of those waiting fit together. None unless the gang is ready to be tried."""
+    blocked: str | None = None
+    """The first member that does not fit beside those, in a gang that falls short."""
+    groups: list[Group] = []
+    """Why it does not."""
+
+
+class Explanation(msgspec.Struct, rename="camel", kw_only=True):
+    namespace: str
+    name: str
+    scheduler_name: str
+    outcome: Outcome = Outcome.WAITS
+    summary: str = ""
+    """What follows the pod's name in a sentence."""
+    node: str | None = None
+    reason: str = ""
+    message: str = ""
+    """With `reason`, what `run` would write in the pod's `PodScheduled` condition."""
+    reported: str = ""
+    """What that condition says now."""
+    notes: list[str] = []
+    requests: dict[str, int] = {}
+    gates: list[str] = []
+    victims: list[str] = []
+    gang: GangState | None = None
+    groups: list[Group] = []
+    nearest: list[str] = []
+    suggestions: list[Suggestion] = []
+    nodes: list[NodeVerdict] = []
+
+
+def explain(engine: Engine, pod: PodRecord) -> Explanation:
+    """For any pod of the engine's cluster, as if it were the next to be decided. Changes nothing."""
+    cluster = engine.cluster
+    told = Explanation(
+        namespace=pod.namespace,
+        name=pod.name,
+        scheduler_name=pod.scheduler_name,
+        reported=pod.unscheduled.message if pod.unscheduled else "",
+        requests={name: amount for name, amount in sorted(pod.demand.requests.items()) if name != PODS},
+        gates=[each.name for each in pod.shape.spec.scheduling_gates],
+    )
+    with unnoticed(engine):
+        if pod.finished or (pod.terminating and not pod.placed):
+            told.outcome, told.node = Outcome.ENDED, pod.bound_to or None
+            state = f"has {pod.phase.lower()}" if pod.finished else "is being deleted"
+            told.summary = f"{state}, and needs no node"
+        elif pod.placed:
+            _bound(cluster, pod, told)
+        else:
+            with ungated(cluster, pod):
+                _waiting(engine, pod, told)
+            if told.gates:
+                _gated(told)
+    return told
+
+
+def _bound(cluster: Cluster, pod: PodRecord, told: Explanation) -> None:
+    told.outcome, told.node, told.gang = Outcome.BOUND, cluster.node_of(pod), _gang_state(cluster, pod)
+    told.summary = f"is already bound to node {told.node}"
+    with cluster.without([pod]):
+        _fill_nodes(Evaluation(cluster, pod), told)
+    own = next((each for each in told.nodes if each.name == told.node), None)
+    if own is None:
+        told.notes.append(f"There is no node {told.node}, so no kubelet will run the pod.")
+        return
+    if pod.phase == "Pending":
+        told.notes.append(
+            "It is pending on its kubelet, not on a scheduler: its events tell of images, volumes and init "
+            "containers."
+        )
+    if not own.feasible:
+        told.notes.append(f"It would not be placed there now: {'; '.join(own.details)}.")
+
+
+def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
+    cluster = engine.cluster
+    told.gang = gang = _gang_state(cluster, pod)
+    decision, victims = rehearse(cluster, pod)
+    told.victims = [each.key for each in victims]
+    if isinstance(decision, Bind):
+        told.outcome, told.node = Outcome.FITS, decision.node
+    else:
+        told.reason, told.message = decision.reason, decision.message
+    unready = told.reason in (INVALID_GANG, WAITING_FOR_GANG)
+    if not isinstance(decision, Bind) and decision.nominated_to and not unready:
+        told.outcome, told.node = Outcome.PREEMPTS, decision.nominated_to
+
+    evaluation = Evaluation(cluster, pod)
+    rejection = evaluation.rejection
+    told.notes += notes.on_scheduler(evaluation, engine.scheduler_name, gated=bool(told.gates))
+    if not isinstance(decision, Bind):
+        told.notes += notes.on_refusal(cluster, decision)
+    if gang and gang.minimum and gang.started < gang.minimum and not unready:
+        _with_its_gang(cluster, pod, gang, gang.minimum - gang.started, told)
+    else:
+        groups = _fill_nodes(evaluation, told)
+        if not (evaluation.fits or rejection or unready):
+            told.suggestions = suggestions.for_pod(cluster, pod, groups)
+    told.summary = _summary(told, rejection[1].reason if rejection else "")
+
+
+def _with_its_gang(cluster: Cluster, pod: PodRecord, gang: GangState, need: int, told: Explanation) -> None:
+    members = waiting_with(cluster, pod)
+    slots = try_gang(cluster, members, need).slots
+    gang.fitting = len(slots)
+    with holds_lifted(cluster, members):
+        # In a gang that starts, a member meets the nodes as the members before it leave them.
+        order = list(slots) if len(slots) >= need else []
+        earlier = order[: order.index(pod)] if pod in order else order
+        with placed(cluster, {each: slots[each] for each in earlier}):
+            _fill_nodes(Evaluation(cluster, pod), told)
+        if len(slots) >= need:
+            return
+        blocked = next(
+            each for each in sorted(members, key=lambda each: each is not pod) if each not in slots
+        )
+        with placed(cluster, slots):
+            groups = refused_nodes(Evaluation(cluster, blocked)).groups
+    gang.blocked, gang.groups = blocked.name, largest_first(groups)
+    told.suggestions = [
+        *suggestions.for_gang(cluster, members, need, blocked, groups),
+        *suggestions.lower_minimum(cluster, members, len(slots), gang.started),
+    ]
+
+
+def _gated(told: Explanation) -> None:
+    told.notes.insert(0, f"No scheduler looks at it until they are removed. Without them, it {told.summary}.")
+    told.outcome, told.node, told.victims = Outcome.GATED, None, []
+    told.summary = told.message = f"waits for its scheduling gates: {', '.join(told.gates)}"
+    told.reason = GATED
+
+
+def _fill_nodes(evaluation: Evaluation, told: Explanation) -> list[Group]:
+    """Returns the groups with the nearest first."""
+    refused = refused_nodes(evaluation)
+    told.nodes = feasible_nodes(evaluation, told.node) + refused.nodes
+    told.groups = largest_first(refused.groups)
+    if not (evaluation.fits or evaluation.rejection):
+        told.nearest = [each.name for each in refused.nodes[:_NEAREST]]
+    return refused.groups
+
+
+def _gang_state(cluster: Cluster, pod: PodRecord) -> GangState | None:
+    gang = cluster.gangs.of(pod)
+    if gang is None:
+        return None
+    try:
+        minimum = cluster.gangs.minimum(gang)
+    except GangError:
+        minimum = None
+    return GangState(gang.key, minimum, gang.started(minimum or 0), len(waiting_with(cluster, pod)))
+
+
+def _summary(told: Explanation, rejection: str) -> str:
+    total, fitting, gang = len(told.nodes), sum(each.feasible for each in told.nodes), told.gang
+    if told.outcome is Outcome.FITS:
+        if gang and gang.fitting is not None:
+            return f"fits with its gang {gang.name}, and would go to node {told.node}"
+        share = f"{fitting:,} of {total:,} nodes" if total > 1 else "the only node"
+        return f"fits {share}, and would go to node {told.node}"
+    if told.outcome is Outcome.PREEMPTS:
+        if told.victims:
+            return f"fits only by evicting pods of lower priority, and would go to node {told.node}"
+        return f"waits for evicted pods to leave, and will then go to node {told.node}"
+    if told.reason == INVALID_GANG:
+        return f"cannot be placed: {told.message.rstrip('.')}"
+    if rejection:
+        return f"cannot be placed: {rejection.rstrip('.')}"
+    if gang and gang.minimum and told.reason == WAITING_FOR_GANG:
+        present = gang.started + gang.waiting
+        return (
+            f"waits for the rest of gang {gang.name}, which has {present:,} of its {gang.minimum:,} members"
+        )
+    if gang and gang.minimum and gang.fitting is not None:
+        if not gang.blocked:
+            return f"does not fit beside the {gang.fitting:,} that would start gang {gang.name}"
+        need = gang.minimum - gang.started
+        figures = f"{need:,} members must start together, and {gang.fitting:,} would fit"
+        return f"waits with gang {gang.name}: {figures}"
+    if total < 2:
+        return "does not fit the only node" if total else "cannot be placed: there are no nodes"
+    return f"fits none of the {total:,} nodes"

@@ -1,0 +1,1 @@
+"""How full the nodes are, and what the policy makes of them."""

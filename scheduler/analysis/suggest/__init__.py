@@ -1,0 +1,1 @@
+"""The smallest changes that would make a pod or a gang fit."""

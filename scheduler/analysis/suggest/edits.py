@@ -1,0 +1,166 @@
+"""The changes, other than of size, that might get a pod past what refuses it on one node."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from dataclasses import replace as replace_node
+from typing import Any
+
+from msgspec.structs import replace
+
+from scheduler.cache.nodes import NodeRecord
+from scheduler.model.node import CORDON, NodeSelector, Taint, Toleration
+from scheduler.model.pod import Container, PodSpec
+from scheduler.model.record import PodRecord
+from scheduler.model.selectors import Labels
+from scheduler.model.shape import Shape
+from scheduler.rules.kubernetes import host_ports, node_affinity, pod_affinity, spread
+from scheduler.rules.matching import blocking
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+# These report a node's condition, such as not-ready, and a pod that tolerated one would not run there.
+_CONDITION_PREFIXES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_CONTROL_PLANE_PREFIX = "node-role.kubernetes.io/"
+# These state facts, such as a zone or an architecture, which labelling a node would not make true.
+_FACT_DOMAINS = ("kubernetes.io", "k8s.io")
+
+# What a change costs, where giving up a whole request is 2.
+_SLIGHT, _MARKED, _GRAVE = 1.0, 1.5, 2.5
+
+
+@dataclass(frozen=True)
+class Edit:
+    kind: str
+    text: str
+    cost: float
+    of_spec: Callable[[PodSpec], PodSpec] = field(default=lambda spec: spec, compare=False)
+    node: str = ""
+    """The node that it changes, if not the pod."""
+    of_node: Callable[[NodeRecord], NodeRecord] = field(default=lambda node: node, compare=False)
+
+
+def edits_for(pod: PodRecord, node: NodeRecord, reasons: list[str], *, relabel: bool) -> Iterator[Edit]:
+    """With `relabel`, the node gets the labels that it lacks; without, the pod stops asking for them."""
+    shape = pod.shape
+    if node.cordoned:
+        yield Edit("Uncordon", f"uncordon node {node.name}", _MARKED, node=node.name, of_node=_uncordoned)
+    for taint in blocking(shape, node.taints):
+        if not taint.key.startswith(_CONDITION_PREFIXES):
+            yield _toleration(taint)
+    # A DaemonSet's pod is of no use on another node than its own.
+    if node_affinity.REASON in reasons and not pod.daemon_set:
+        yield from _selection(shape, node, relabel)
+    if host_ports.REASON in reasons and not shape.spec.host_network:
+        yield from map(_without_port, sorted({each.number for each in shape.host_ports}))
+    if spread.REASON in reasons or spread.MISSING_LABEL_REASON in reasons:
+        yield from (_soft_spread(each.topology_key) for each in shape.constraints.hard_spread)
+    if pod_affinity.AFFINITY_REASON in reasons:
+        yield _without_required("PodAffinity", "podAffinity")
+    if pod_affinity.ANTI_AFFINITY_REASON in reasons:
+        yield _without_required("PodAntiAffinity", "podAntiAffinity")
+
+
+def with_containers(spec: PodSpec, edit: Callable[[Container], Container]) -> PodSpec:
+    return replace(
+        spec,
+        containers=tuple(map(edit, spec.containers)),
+        init_containers=tuple(map(edit, spec.init_containers)),
+    )
+
+
+def _uncordoned(node: NodeRecord) -> NodeRecord:
+    return replace_node(node, cordoned=False, taints=tuple(each for each in node.taints if each != CORDON))
+
+
+def _toleration(taint: Taint) -> Edit:
+    added = Toleration(taint.key, "Equal", taint.value, taint.effect)
+    return Edit(
+        "Toleration",
+        f"tolerate the taint {taint}",
+        _GRAVE if taint.key.startswith(_CONTROL_PLANE_PREFIX) else _SLIGHT,
+        lambda spec: replace(spec, tolerations=(*spec.tolerations, added)),
+    )
+
+
+def _selection(shape: Shape, node: NodeRecord, relabel: bool) -> Iterator[Edit]:
+    for key, value in shape.spec.node_selector.items():
+        if relabel and _may_label(node.labels, key):
+            yield _label(node.name, key, value)
+        elif node.labels.get(key) != value:
+            yield _selector(key, value, node.labels.get(key))
+    if required := shape.constraints.required_nodes:
+        wanted = _labels_for(required, node.labels) if relabel else None
+        if wanted:
+            yield from (_label(node.name, key, value) for key, value in wanted.items())
+        else:
+            yield _without_required("NodeAffinity", "nodeAffinity")
+
+
+def _may_label(labels: Labels, key: str) -> bool:
+    """Changing a label that the node has could mislead the pods that are there because of it."""
+    domain = key.rpartition("/")[0]
+    return key not in labels and not domain.endswith(_FACT_DOMAINS)
+
+
+def _labels_for(required: NodeSelector, labels: Labels) -> dict[str, str] | None:
+    """The fewest new labels that meet one term."""
+    options = []
+    for term in required.node_selector_terms or ():
+        unmet = [each for each in term.match_expressions if not each.admits(labels.get(each.key))]
+        if not term.match_fields and all(
+            each.operator in ("In", "Exists") and _may_label(labels, each.key) for each in unmet
+        ):
+            options.append({each.key: each.values[0] if each.values else "true" for each in unmet})
+    return min(options, key=len, default=None)
+
+
+def _label(name: str, key: str, value: str) -> Edit:
+    return Edit(
+        "NodeLabel",
+        f"label node {name} with {key}={value}",
+        _SLIGHT,
+        node=name,
+        of_node=lambda node: replace_node(node, labels={**node.labels, key: value}),
+    )
+
+
+def _selector(key: str, wanted: str, present: str | None) -> Edit:
+    def edit(spec: PodSpec) -> PodSpec:
+        if spec.node_selector.get(key) != wanted:
+            return spec
+        others = {name: value for name, value in spec.node_selector.items() if name != key}
+        return replace(spec, node_selector=others if present is None else others | {key: present})
+
+    if present is None:
+        return Edit("NodeSelector", f"remove {key}={wanted} from the nodeSelector", _MARKED, edit)
+    return Edit("NodeSelector", f"change the nodeSelector {key} from {wanted} to {present}", _SLIGHT, edit)
+
+
+def _without_port(number: int) -> Edit:
+    def edit(container: Container) -> Container:
+        return replace(container, ports=tuple(each for each in container.ports if each.host_port != number))
+
+    return Edit("HostPort", f"remove hostPort {number}", _MARKED, lambda spec: with_containers(spec, edit))
+
+
+def _soft_spread(key: str) -> Edit:
+    def soften(written: dict[str, Any]) -> dict[str, Any]:
+        softened = {name: value for name, value in written.items() if name != "minDomains"}
+        matches = written.get("topologyKey") == key
+        return softened | {"whenUnsatisfiable": "ScheduleAnyway"} if matches else written
+
+    return Edit(
+        "TopologySpread",
+        f"set whenUnsatisfiable: ScheduleAnyway on the spread over {key}",
+        _MARKED,
+        lambda spec: replace(
+            spec, topology_spread_constraints=tuple(map(soften, spec.topology_spread_constraints))
+        ),
+    )
+
+
+def _without_required(kind: str, side: str) -> Edit:
+    def edit(spec: PodSpec) -> PodSpec:
+        kept = {name: value for name, value in spec.affinity.get(side, {}).items() if name != _REQUIRED}
+        return replace(spec, affinity=spec.affinity | {side: kept})
+
+    return Edit(kind, f"make the required {side} a preferred one", _GRAVE, edit)

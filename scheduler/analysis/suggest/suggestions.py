@@ -1,0 +1,221 @@
+"""The smallest changes that make a pod or a gang fit.
+
+Each starts as all the changes that might help. Those that the engine turns out not to need are dropped, and
+the sizes that remain are raised as far as it allows. So the search knows no rule's arithmetic, and returns
+only what the engine has accepted.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+import msgspec
+
+from scheduler.analysis.node_verdicts import Group
+from scheduler.analysis.rehearsal import node_replaced, respecified, try_gang
+from scheduler.analysis.suggest.edits import Edit, edits_for
+from scheduler.analysis.suggest.sizes import Cap, added_limit, least_caps, removed_cpu_limit, step_of
+from scheduler.cache.cluster import Cluster
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.model.pod import PodSpec
+from scheduler.model.policy import MissingLimits
+from scheduler.model.record import PodRecord
+from scheduler.rules.policy import cpu_hardcap
+
+Step = Edit | Cap
+
+_MAX_GROUPS = 12
+_MAX_SUGGESTIONS = 4
+# Nobody needs to hear of the control plane's nodes when a toleration for others will do.
+_MAX_EXTRA_COST = 1.45
+# A trial of a gang places every member, so a large gang gets few trials.
+_MAX_PLACEMENTS = 6_000
+# A size whose search is cut short is still worth showing if it is at least this share of the best.
+_NEAR_ENOUGH = 0.75
+
+
+class Change(msgspec.Struct):
+    kind: str
+    text: str
+
+
+class Suggestion(msgspec.Struct, rename="camel"):
+    text: str
+    changes: list[Change]
+    node: str | None
+    """Where the pod would then go. None for a gang."""
+    node_count: int
+    """How many nodes it would then fit, or a gang would use."""
+
+
+class _OutOfTrials(Exception):
+    pass
+
+
+def for_pod(cluster: Cluster, pod: PodRecord, groups: list[Group]) -> list[Suggestion]:
+    """Aims at the nearest node of each of the nearest groups."""
+
+    def fits(steps: Sequence[Step], slot: int | None = None) -> bool:
+        with _changed(cluster, [pod], steps):
+            evaluation = Evaluation(cluster, pod)
+            return evaluation.fits if slot is None else bool(evaluation.feasible[slot])
+
+    def suggestion(steps: list[Step]) -> Suggestion:
+        with _changed(cluster, [pod], steps):
+            evaluation = Evaluation(cluster, pod)
+            slot, count = evaluation.best_slot(random.Random(0)), int(evaluation.feasible.sum())
+        assert slot is not None
+        return _suggestion(_described([pod], steps), cluster.slots.names[slot], count)
+
+    found, caps = [], _caps(cluster, [pod])
+    for group in groups[:_MAX_GROUPS]:
+        fits_there = partial(fits, slot=cluster.slots.index[group.nodes[0]])
+        for edits in {tuple(_edits(cluster, pod, group, relabel=each)): None for each in (False, True)}:
+            steps = [*caps, *edits]
+            if fits_there(steps):
+                found.append(_smallest(steps, fits_there))
+    # What opens one node may open another, which asks for less.
+    return [suggestion(steps) for steps in _best([_smallest(steps, fits) for steps in _best(found)])]
+
+
+def for_gang(
+    cluster: Cluster, members: list[PodRecord], need: int, blocked: PodRecord, groups: list[Group]
+) -> list[Suggestion]:
+    """Changes to all the members alike. `groups` are the refusals of the first member that does not fit."""
+    placements, used = 0, dict[tuple[Step, ...], int]()
+
+    def fits(steps: Sequence[Step]) -> bool:
+        nonlocal placements
+        if tuple(steps) not in used:
+            if placements >= _MAX_PLACEMENTS:
+                raise _OutOfTrials
+            with _changed(cluster, members, steps):
+                slots = try_gang(cluster, members, need).slots
+            placements += len(slots)
+            used[tuple(steps)] = len(set(slots.values())) if len(slots) >= need else 0
+        return used[tuple(steps)] > 0
+
+    offered = (each for group in groups[:_MAX_GROUPS] for each in _edits(cluster, blocked, group))
+    edits = sorted(dict.fromkeys(each for each in offered if not each.node), key=lambda each: -each.cost)
+    caps, found = _caps(cluster, members), []
+    with suppress(_OutOfTrials):
+        # Edits made for different nodes can undo each other, so sizes also get a turn alone.
+        for steps in (caps, [*caps, *edits]):
+            if fits(steps):
+                found.append(_smallest(steps, fits))
+    return [
+        _suggestion(_described(members, steps), None, used[tuple(steps)], "in every waiting member, ")
+        for steps in _best(found)
+    ]
+
+
+def lower_minimum(cluster: Cluster, members: list[PodRecord], fitting: int, started: int) -> list[Suggestion]:
+    slots = try_gang(cluster, members, fitting).slots if fitting else {}
+    if not fitting or len(slots) < fitting:
+        return []
+    change = Change("GangMinimum", f"lower the gang's minimum to {started + fitting}")
+    return [_suggestion([change], None, len(set(slots.values())))]
+
+
+def _caps(cluster: Cluster, pods: list[PodRecord]) -> list[Step]:
+    bounded = {resource for pool in cluster.policy.node_pools for resource in pool.max_limit_ratio}
+    return [each for each in least_caps(pods) if each.side == "requests" or each.resource in bounded]
+
+
+def _edits(cluster: Cluster, pod: PodRecord, group: Group, *, relabel: bool = False) -> Iterator[Edit]:
+    node = cluster.nodes.records[cluster.slots.index[group.nodes[0]]]
+    yield from edits_for(pod, node, group.reasons, relabel=relabel)
+    if cpu_hardcap.REASON in group.reasons:
+        yield removed_cpu_limit()
+    strict = [each for each in cluster.policy.node_pools if each.missing_limits is MissingLimits.REFUSE]
+    for resource in pod.demand.unbounded:
+        if any(resource in each.max_limit_ratio for each in strict):
+            yield added_limit(resource)
+
+
+def _smallest(steps: Sequence[Step], fits: Callable[[Sequence[Step]], bool]) -> list[Step]:
+    """`steps` are known to fit. The earlier a step, the sooner it is given up."""
+    kept = list(steps)
+    for step in steps:
+        if fits(fewer := [each for each in kept if each is not step]):
+            kept = fewer
+    for index, cap in enumerate(kept):
+        if isinstance(cap, Cap):
+            kept[index] = _raised(kept[:index], cap, kept[index + 1 :], fits)
+    return kept
+
+
+def _raised(before: list[Step], cap: Cap, after: list[Step], fits: Callable[[Sequence[Step]], bool]) -> Cap:
+    unit = step_of(cap.resource)
+    low, high = cap.value // unit, -(-cap.largest // unit)
+    try:
+        while high - low > 1:
+            middle = (low + high) // 2
+            raised = cap._replace(value=middle * unit)
+            low, high = (middle, high) if fits([*before, raised, *after]) else (low, middle)
+    except _OutOfTrials:
+        if low < high * _NEAR_ENOUGH:
+            raise
+    return cap._replace(value=low * unit)
+
+
+def _best(found: list[list[Step]]) -> list[list[Step]]:
+    """The cheapest first, without any that asks for all that an earlier one does."""
+    best: list[list[Step]] = []
+    for steps in sorted(found, key=_cost):
+        if best and _cost(steps) > _cost(best[0]) + _MAX_EXTRA_COST:
+            break
+        if not any(all(_implied(each, steps) for each in earlier) for earlier in best):
+            best.append(steps)
+    return best[:_MAX_SUGGESTIONS]
+
+
+def _cost(steps: list[Step]) -> float:
+    return sum(each.cost for each in steps)
+
+
+def _implied(step: Step, steps: list[Step]) -> bool:
+    if isinstance(step, Cap):
+        caps = [each for each in steps if isinstance(each, Cap)]
+        return any(
+            (each.side, each.resource) == (step.side, step.resource) and each.value <= step.value
+            for each in caps
+        )
+    # The same change to another node is no new idea.
+    edits = [each for each in steps if isinstance(each, Edit)]
+    return step in edits or any(step.node and each.node and each.kind == step.kind for each in edits)
+
+
+def _edited(spec: PodSpec, steps: Sequence[Step]) -> PodSpec:
+    for step in steps:
+        spec = step.of_spec(spec)
+    return spec
+
+
+@contextmanager
+def _changed(cluster: Cluster, pods: list[PodRecord], steps: Sequence[Step]) -> Iterator[None]:
+    specs = {shape: _edited(shape.spec, steps) for shape in {pod.shape for pod in pods}}
+    with ExitStack() as stack:
+        stack.enter_context(respecified({pod: specs[pod.shape] for pod in pods}))
+        for step in steps:
+            if isinstance(step, Edit) and step.node:
+                slot = cluster.slots.index[step.node]
+                stack.enter_context(node_replaced(cluster, slot, step.of_node(cluster.nodes.records[slot])))
+        yield
+
+
+def _described(pods: list[PodRecord], steps: list[Step]) -> list[Change]:
+    before = [shape.spec for shape in dict.fromkeys(pod.shape for pod in pods)]
+    after = [_edited(spec, [each for each in steps if isinstance(each, Cap)]) for spec in before]
+    return [
+        Change(each.kind, each.text(before, after) if isinstance(each, Cap) else each.text)
+        # A limit that is taken from a request must come after the change to that request.
+        for each in sorted(steps, key=lambda each: (each.kind == "Limit", isinstance(each, Cap)))
+    ]
+
+
+def _suggestion(changes: list[Change], node: str | None, node_count: int, lead: str = "") -> Suggestion:
+    *others, last = (each.text for each in changes)
+    text = lead + (f"{', '.join(others)}, and {last}" if others else last)
+    return Suggestion(text[0].upper() + text[1:], changes, node, node_count)

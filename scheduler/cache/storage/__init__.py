@@ -1,0 +1,1 @@
+"""Claims, volumes and storage classes, and what is attached where."""

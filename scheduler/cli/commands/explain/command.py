@@ -1,0 +1,69 @@
+"""`loadline explain`: why is this pod pending, or where would it go?"""
+
+import click
+import msgspec
+
+from scheduler.cli import options, output
+from scheduler.cli.sources.inputs import Inputs
+from scheduler.model.policy import Policy
+
+
+@click.command("explain")
+@options.pod
+@options.files
+@click.option(
+    "--from-cluster", is_flag=True, help="Use the live cluster even though the files hold nodes of their own."
+)
+@click.option("--all-nodes", is_flag=True, help="List every node, and not only groups and leaders.")
+@options.deciding
+@options.namespace
+@options.cluster
+@options.output_format
+def command(
+    pod: str | None,
+    files: tuple[str, ...],
+    from_cluster: bool,
+    all_nodes: bool,
+    policy: Policy | None,
+    scheduler_name: str,
+    namespace: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+    output_format: str | None,
+) -> None:
+    """Say why a pod is pending, and what would make it fit.
+
+    POD is NAME or NAMESPACE/NAME, of any scheduler. For a pod that fits, the leading nodes' scores are shown.
+
+    With -f, it explains the first pod of each workload in the files, or of the one that POD names, such as
+    deployment/web. The nodes are those in the files or, if they hold none, the cluster's.
+
+    Nothing is changed. The exit status is 1 if a pod would have to wait.
+    """
+    if not (pod or files):
+        raise click.UsageError("name a pod, or pass -f FILE")
+    # Imported here so that --help and completion do not wait for NumPy.
+    from scheduler.analysis.explain.explanation import Outcome, explain
+    from scheduler.cli.commands.explain import subjects, text
+    from scheduler.cli.sources.loading import load_engine
+
+    inputs = Inputs(
+        files, from_cluster=from_cluster or None, kubeconfig=kubeconfig, context=context, namespace=namespace
+    )
+    if pod and not subjects.names_a_workload(pod):
+        inputs.leave_running()
+    loaded = load_engine(inputs, policy, scheduler_name)
+    waits = False
+    for position, subject in enumerate(subjects.chosen(inputs, loaded, pod, only_one=bool(output_format))):
+        with output.progress("Trying the nodes"):
+            told = explain(loaded.engine, subject.pod)
+        told.notes += subject.notes
+        waits |= told.outcome in (Outcome.WAITS, Outcome.GATED)
+        if output_format:
+            output.data(msgspec.to_builtins(told), output_format)
+        else:
+            if position:
+                click.echo("\n---\n")
+            text.show(told, all_nodes=all_nodes)
+    if waits:
+        raise click.exceptions.Exit(1)

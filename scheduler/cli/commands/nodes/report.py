@@ -1,0 +1,97 @@
+"""Gathers what `loadline nodes` reports."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from scheduler.analysis.overview import loads
+from scheduler.analysis.overview.objections import RefusedPod, refused_pods
+from scheduler.cache.cluster import Cluster
+from scheduler.cli import output
+from scheduler.cli.commands.nodes import text
+from scheduler.cli.sources.inputs import Inputs
+from scheduler.cli.sources.loading import load_engine
+from scheduler.files.checkers import nearest
+from scheduler.files.manifests import decoded
+from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.model.errors import UserError
+from scheduler.model.policy import Policy
+from scheduler.model.workloads import DaemonSet
+
+
+class _AsTheyStand(Inputs):
+    """A workload in the files neither makes pods nor replaces them, as it would in a plan."""
+
+    def workloads(self) -> list[Workload]:
+        return [Workload(each) for each in self.of_kind("Pod")]
+
+
+def report(
+    *,
+    names: Sequence[str],
+    at_risk: bool,
+    files: Sequence[str],
+    from_cluster: bool,
+    policy: Policy | None,
+    scheduler_name: str,
+    namespace: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+    output_format: str | None,
+) -> None:
+    inputs = _AsTheyStand(
+        files,
+        from_cluster=from_cluster or not files,
+        kubeconfig=kubeconfig,
+        context=context,
+        namespace=namespace,
+    )
+    cluster = _load(inputs, policy, scheduler_name)
+    slots = _chosen(cluster, names)
+    nodes = [each for each in loads.node_views(cluster, slots) if each.memory_at_risk or not at_risk]
+    refused = None
+    if policy is not None or cluster.policy != Policy():
+        refused = _refused(cluster, {each.name for each in nodes} if names or at_risk else None)
+    total, shared = loads.added_up(nodes), loads.shared_limits(cluster)
+    if output_format:
+        data = {"nodes": nodes, "total": total, "sharedLimits": shared, "refusedPods": refused or []}
+        output.data(msgspec.to_builtins(data), output_format)
+    elif nodes:
+        text.show(nodes, total, shared, refused)
+    else:
+        output.note("No node is at risk of running out of memory" if slots else "The cluster has no nodes")
+
+
+def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Cluster:
+    if not (inputs.cluster or inputs.of_kind("Node")):
+        raise UserError("the files hold no Node. Add some, or pass --from-cluster")
+    engine = load_engine(inputs, policy, scheduler_name).engine
+    for manifest in inputs.of_kind("DaemonSet"):
+        engine.observe(decoded(manifest.body, DaemonSet, manifest))
+    cluster = engine.cluster
+    if workloads := sum(len(inputs.of_kind(kind)) for kind in WORKLOAD_KINDS if kind != "Pod"):
+        output.note(f"Making no pods for {output.count(workloads, 'workload')}: `loadline plan` does that")
+    for slot, pods in cluster.pods_on.items():
+        if slot not in cluster.nodes.records:
+            node = cluster.slots.names[slot]
+            output.warn(f"leaving out {output.count(len(pods), 'pod')} on {node!r}, which is not a node here")
+    if cluster.policy_problem:
+        output.warn(f"the scheduling policy has never been accepted: {cluster.policy_problem}")
+    return cluster
+
+
+def _chosen(cluster: Cluster, names: Sequence[str]) -> list[int]:
+    slots = {cluster.slots.names[slot]: slot for slot in loads.slots_by_name(cluster)}
+    wanted = dict.fromkeys(name.removeprefix("node/") for name in names)
+    for name in wanted:
+        if name not in slots:
+            match = nearest(name, slots)
+            raise UserError(f"there is no node {name!r}" + (f". Did you mean {match}?" if match else ""))
+    return [slots[name] for name in wanted or slots]
+
+
+def _refused(cluster: Cluster, on_nodes: set[str] | None) -> list[RefusedPod]:
+    """Every pod is judged whichever nodes are shown, since budgets span nodes."""
+    with output.progress("Trying the policy", len(cluster.pods)) as advance:
+        refused = refused_pods(cluster, advance)
+    return [each for each in refused if on_nodes is None or each.node in on_nodes]

@@ -1,0 +1,130 @@
+"""What a command was pointed at: files, a cluster, or both. `loading` makes an engine of them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from scheduler.cli import output
+from scheduler.files.admission import Admission, Rejected, UnknownClass
+from scheduler.files.documents import read_documents
+from scheduler.files.manifests import Manifest, Manifests, Object, read_manifests, tidied
+from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.model.errors import UserError
+
+if TYPE_CHECKING:
+    from scheduler.cli.sources.live import LiveCluster
+
+ADMISSION_KINDS = ("LimitRange", "PriorityClass", "RuntimeClass")
+_MAX_WARNINGS = 10
+
+
+class Inputs:
+    """Reads the files at once, and reports what they warn of. The cluster is reached only if asked for."""
+
+    def __init__(
+        self,
+        files: Sequence[str] = (),
+        *,
+        from_cluster: bool | None,
+        kubeconfig: str | None,
+        context: str | None,
+        namespace: str | None,
+    ) -> None:
+        """With `from_cluster` None, the cluster is used if the files hold no Node."""
+        self.cluster = _connect(kubeconfig, context) if from_cluster else None
+        self.namespace = namespace or (self.cluster.namespace if self.cluster else "default")
+        with output.progress("Reading files"):
+            documents = [document for path in files for document in read_documents(path)]
+            found = read_manifests(documents, self.namespace)
+            if from_cluster is None and not any(each.kind == "Node" for each in found.objects):
+                try:
+                    self.cluster = _connect(kubeconfig, context)
+                except UserError as error:
+                    raise UserError(f"the files hold no Node, so the cluster is needed: {error}") from error
+                self.namespace = namespace or self.cluster.namespace
+                found = read_manifests(documents, self.namespace)
+        _report(found)
+        self.manifests = found.objects
+        self.left_running: list[Manifest] = []
+        self._by_kind: dict[str, list[Manifest]] = defaultdict(list)
+        for manifest in found.objects:
+            self._by_kind[manifest.kind].append(manifest)
+
+    def of_kind(self, kind: str) -> list[Manifest]:
+        return self._by_kind[kind]
+
+    def workloads(self) -> list[Workload]:
+        """Pods and all that makes pods, in file order."""
+        return [Workload(each) for each in self.manifests if each.kind in WORKLOAD_KINDS]
+
+    def leave_running(self) -> None:
+        """A List with both pods and workloads, as from `kubectl get all`, then stands for a cluster as it is.
+
+        Placing all its pods afresh would answer for another cluster than the one that was asked about.
+        """
+        dumps = {each.document for each in self.of_kind("Pod") if each.stored}
+        others: list[Manifest] = []
+        for each in self.manifests:
+            is_dumped = each.stored and each.kind != "Pod" and each.document in dumps
+            (self.left_running if is_dumped and each.kind in WORKLOAD_KINDS else others).append(each)
+        self.manifests = others
+        if self.left_running:
+            workloads = output.count(len(self.left_running), "workload")
+            output.note(f"Making no pods for {workloads} listed with the pods that they have")
+
+    def plain(self, *kinds: str) -> dict[str, list[Object]]:
+        """The objects of each kind as dicts: the cluster's, overlaid with those of the files."""
+        listed = self.cluster.list_all(dict.fromkeys(kinds, dict)) if self.cluster and kinds else {}
+        objects = {}
+        for kind in kinds:
+            bodies = [*map(tidied, listed.get(kind, ())), *(each.body for each in self.of_kind(kind))]
+            by_name = {(each["metadata"].get("namespace"), each["metadata"]["name"]): each for each in bodies}
+            objects[kind] = list(by_name.values())
+        return objects
+
+    def admit(self, workload: Workload, admission: Admission, *, guess_classes: bool = False) -> None:
+        """Gives the workload the spec that its pods would have once created."""
+        manifest = workload.manifest
+        if manifest.kind == "Pod" and manifest.stored:
+            return
+        try:
+            workload.spec = admission.admit(workload.spec, manifest.namespace)
+        except UnknownClass as error:
+            hidden = self.cluster is not None and error.kind in self.cluster.forbidden
+            advice = "Add it to the files" + ("" if self.cluster else ", or pass --from-cluster")
+            if not (guess_classes or hidden):
+                raise UserError(f"{manifest}: {error}. {advice}") from error
+            output.warn(f"{manifest}: {error}, so it is left out. {advice}")
+            workload.spec = {key: value for key, value in workload.spec.items() if key != error.field}
+            self.admit(workload, admission, guess_classes=guess_classes)
+        except Rejected as error:
+            raise UserError(f"{manifest}: the API server would refuse the pod: {error}") from error
+
+    def live_pod(self, reference: str) -> Manifest:
+        """The pod that `NAME`, `pod/NAME` or `NAMESPACE/NAME` stands for."""
+        namespace, name = self.split(reference)
+        body = self.cluster.get("Pod", namespace, name) if self.cluster and name else None
+        if body is None:
+            raise UserError(f"there is no pod {name!r} in the namespace {namespace!r}")
+        return Manifest("the cluster", "Pod", namespace, name, body, stored=True)
+
+    def split(self, reference: str) -> tuple[str, str]:
+        prefix, _, name = reference.rpartition("/")
+        return (self.namespace if prefix in ("", "po", "pod", "pods") else prefix), name
+
+
+def _connect(kubeconfig: str | None, context: str | None) -> "LiveCluster":
+    # Imported here because the client libraries take longer to load than most files to plan.
+    from scheduler.cli.sources.live import LiveCluster
+
+    return LiveCluster(kubeconfig, context)
+
+
+def _report(found: Manifests) -> None:
+    for warning in found.warnings[:_MAX_WARNINGS]:
+        output.warn(warning)
+    if len(found.warnings) > _MAX_WARNINGS:
+        output.warn(f"and {len(found.warnings) - _MAX_WARNINGS:,} more")
+    if found.skipped:
+        kinds = ", ".join(f"{number:,} {kind}" for kind, number in sorted(found.skipped.items()))
+        output.note(f"Skipped {output.count(found.skipped.total(), 'object')} of other kinds: {kinds}")

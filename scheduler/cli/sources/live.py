@@ -1,0 +1,111 @@
+"""Reads a live cluster, once. Nothing here writes."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from scheduler.cli import output
+from scheduler.files.manifests import Object, tidied
+from scheduler.kube.client import ApiClient, Lane, NoReply, Refused
+from scheduler.kube.credentials import load_credentials
+from scheduler.kube.decoding import Stub, decode, key_of, stub_of
+from scheduler.kube.listing import Collection, list_all
+from scheduler.kube.resources import BY_KIND
+from scheduler.model.errors import UserError
+from scheduler.model.meta import Meta
+from scheduler.model.record import PodRecord, unreadable_record
+
+_INDISPENSABLE = ("Node", "Pod")
+_PATIENCE = 30.0
+_PATIENCE_AT_A_PROMPT = 3.0
+
+_Decoded = TypeVar("_Decoded")
+
+
+class _PodOutline(msgspec.Struct):
+    metadata: Meta
+    spec: Object = {}
+
+
+class _Names(msgspec.Struct):
+    items: list[Stub] = []
+
+
+class LiveCluster:
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        self._credentials = load_credentials(kubeconfig, context)
+        self.namespace = self._credentials.namespace
+        # The kinds that this user was not allowed to read.
+        self.forbidden: set[str] = set()
+        # Stand-ins for the pods that `list_all` could not decode, which still take up room.
+        self.unreadable_pods: list[PodRecord] = []
+
+    def get(self, kind: str, namespace: str, name: str) -> Object | None:
+        body = asyncio.run(self._get(kind, BY_KIND[kind].path(namespace, name), Object, _PATIENCE))
+        return None if body is None else tidied(body)
+
+    def names(self, kind: str, namespace: str) -> list[str]:
+        """For shell completion, so it gives up soon."""
+        listed = asyncio.run(self._get(kind, BY_KIND[kind].path(namespace), _Names, _PATIENCE_AT_A_PROMPT))
+        return [each.metadata.name for each in listed.items] if listed else []
+
+    def list_all(self, types: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """Every object of each kind, decoded as the given type. Warns of kinds that may not be read."""
+        with output.progress("Reading the cluster", len(types)) as advance:
+            listed = asyncio.run(self._list(types, advance))
+        if denied := sorted(BY_KIND[kind].plural for kind in self.forbidden & types.keys()):
+            output.warn(
+                f"no permission to list {', '.join(denied)}. The answer takes the cluster to have none, "
+                "so it may differ from the scheduler's"
+            )
+        return listed
+
+    async def _get(self, kind: str, path: str, decoded_as: type[_Decoded], timeout: float) -> _Decoded | None:
+        async with ApiClient(self._credentials) as api:
+            try:
+                reply = await api.send("GET", path, lane=Lane.READ, timeout=timeout)
+                if reply.status == 404:
+                    return None
+                if not reply.ok:
+                    raise Refused(reply)
+            except (NoReply, Refused) as error:
+                raise Collection(api, BY_KIND[kind]).explain("get", error) from error
+        try:
+            return decode(msgspec.json.Decoder(decoded_as), reply.body)
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{self._credentials.server} did not answer with a {kind}: {error}") from error
+
+    async def _list(self, types: Mapping[str, Any], advance: Callable[[int], None]) -> dict[str, Any]:
+        async def one(kind: str) -> Any:
+            try:
+                return await self._list_kind(api, kind, types[kind])
+            finally:
+                advance(1)
+
+        async with ApiClient(self._credentials) as api:
+            results = await asyncio.gather(*map(one, types), return_exceptions=True)
+        # In the order asked for, so that one fault always gives one message.
+        for result in results:
+            if isinstance(result, BaseException):
+                raise result
+        return dict(zip(types, results, strict=True))
+
+    async def _list_kind(self, api: ApiClient, kind: str, decoded_as: Any) -> Any:
+        def unreadable(raw: bytes, error: str) -> None:
+            output.warn(f"cannot read {kind} {key_of(stub_of(msgspec.Raw(raw)))}: {error}")
+            if kind == "Pod":
+                pod = decode(msgspec.json.Decoder(_PodOutline), raw)
+                self.unreadable_pods.append(
+                    unreadable_record(pod.metadata, pod.spec.get("nodeName", ""), "", error)
+                )
+
+        optional = kind not in _INDISPENSABLE
+        try:
+            return await list_all(api, BY_KIND[kind], decoded_as, optional=optional, unreadable=unreadable)
+        except UserError as error:
+            if not (optional and isinstance(error.__cause__, Refused) and error.__cause__.status == 403):
+                raise
+            self.forbidden.add(kind)
+            return []

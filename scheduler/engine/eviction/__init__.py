@@ -1,0 +1,1 @@
+"""Whom to evict for a pod that fits nowhere."""

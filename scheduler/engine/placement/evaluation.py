@@ -1,0 +1,150 @@
+"""One pod put to every rule. Every face of Loadline gets its answer here."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.columns import CEILING, Mask, Reals
+from scheduler.engine.placement.ranking import best_of, weighted_scores
+from scheduler.model.record import PodRecord
+from scheduler.rules.registry import FILTERS, SCORES
+from scheduler.rules.rule import Attempt, Check, Filter, Scope, Scores
+
+
+class Reason(NamedTuple):
+    rule: str
+    reason: str
+    detail: str
+
+
+class Verdict(NamedTuple):
+    """The nodes that fail a check first, which is how kube-scheduler counts them."""
+
+    rule: Filter
+    check: Check
+    nodes: Mask
+
+
+class Evaluation:
+    """Valid only until the cluster next changes: it reads the live columns."""
+
+    def __init__(self, cluster: Cluster, pod: PodRecord, *, for_extender: bool = False) -> None:
+        self.cluster, self.pod = cluster, pod
+        self.attempt = attempt = Attempt(cluster, pod, for_extender)
+        self.checks = [(rule, check) for rule in FILTERS for check in rule.checks(attempt)]
+        self.holders: dict[int, list[PodRecord]] = {}
+        """By slot, the waiting pods whose holds this pod must respect."""
+        self.held_back: dict[int, list[PodRecord]] = {}
+        """The same, for the slots where they make a check fail."""
+        if cluster.holds:
+            self._respect_holds()
+        refused = ~cluster.nodes.present
+        for _, check in self.checks:
+            refused |= check.refused
+        self.feasible: Mask = ~refused
+
+    @property
+    def fits(self) -> bool:
+        return bool(self.feasible.any())
+
+    def scores(self, among: Mask | None = None) -> dict[str, Scores]:
+        """Weighted, by rule, and scaled among the feasible nodes or those given. Needs one at least."""
+        return weighted_scores(SCORES, self.attempt, self.feasible if among is None else among)
+
+    def totals(self, among: Mask | None = None) -> Reals:
+        scores = self.scores(among).values()
+        total = np.full(self.cluster.slots.size, float(sum(each for each in scores if isinstance(each, int))))
+        for each in scores:
+            if not isinstance(each, int):
+                total += each
+        return total
+
+    def best_slot(self, rng: random.Random) -> int | None:
+        """The node held for the pod if it fits there, or else one of those that score highest."""
+        hold = self.cluster.holds.get(self.pod)
+        if hold and (held := self.cluster.nodes.slot_of(hold.node)) is not None and self.feasible[held]:
+            return held
+        return best_of(np.where(self.feasible, self.totals(), -np.inf), rng) if self.fits else None
+
+    def reasons(self, slot: int) -> list[Reason]:
+        """Every reason for one node, not only the first."""
+        holders = self.held_back.get(slot)
+        note = f" (room there is held for {holders[0].key})" if holders else ""
+        reasons = (
+            Reason(
+                rule.name, check.reason, check.detail(slot) + note * bool(check.room) if check.detail else ""
+            )
+            for rule, check in self.checks
+            if check.refused[slot]
+        )
+        return list(dict.fromkeys(reasons))
+
+    @cached_property
+    def rejection(self) -> tuple[Filter, Check] | None:
+        """The first check that refuses the pod as a whole."""
+        return next(((rule, check) for rule, check in self.checks if check.whole_pod), None)
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        if self.rejection:
+            return [Verdict(*self.rejection, self.cluster.nodes.present)]
+        return list(self._first_failures())
+
+    @cached_property
+    def resolvable(self) -> Mask:
+        """The refused nodes where evicting pods could help."""
+        hopeless = self.feasible | ~self.cluster.nodes.present
+        for _, check, nodes in self.verdicts:
+            if not check.resolvable:
+                hopeless |= nodes
+            elif check.room and check.room.ceiling is not None:
+                hopeless |= nodes & (check.room.ceiling < min(check.room.need, CEILING + 1))
+        return ~hopeless
+
+    def histogram(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for verdict in self.verdicts:
+            counts[verdict.check.reason] += int(np.count_nonzero(verdict.nodes))
+        return counts
+
+    def refused_by(self, scope: Scope) -> bool:
+        """Whether some node passes everything that comes before this scope's rules."""
+        return any(verdict.rule.scope is scope for verdict in self.verdicts)
+
+    def _first_failures(self) -> Iterator[Verdict]:
+        undecided = before_rule = self.cluster.nodes.present
+        current = None
+        for rule, check in self.checks:
+            if rule is not current:
+                current, before_rule = rule, undecided
+            nodes = check.refused & (before_rule if rule.reports_all else undecided)
+            if nodes.any():
+                undecided = undecided & ~nodes
+                yield Verdict(rule, check, nodes)
+
+    def _respect_holds(self) -> None:
+        priority, slot_of = self.pod.priority, self.cluster.nodes.slot_of
+        for other, hold in self.cluster.holds.items():
+            if (
+                other is not self.pod
+                and other.priority >= priority
+                and (slot := slot_of(hold.node)) is not None
+            ):
+                self.holders.setdefault(slot, []).append(other)
+        for _, check in self.checks:
+            if (room := check.room) and self.holders:
+                slots = list(self.holders)
+                taken = [
+                    min(sum([room.share(each, slot) for each in self.holders[slot]]), CEILING)
+                    for slot in slots
+                ]
+                room.spare[slots] = np.maximum(room.spare[slots] - taken, -CEILING)
+                refused = room.spare < min(room.need, CEILING + 1)
+                for slot in (refused & ~check.refused).nonzero()[0].tolist():
+                    self.held_back[slot] = self.holders[slot]
+                check.refused = refused

@@ -1,0 +1,76 @@
+"""Why a pod must wait, in kube-scheduler's words, and what could change that."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from scheduler.cache.changes import Change
+from scheduler.engine.decisions import SHARED_LIMIT_REACHED, UNSCHEDULABLE, Wait
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.model.record import PodRecord
+from scheduler.rules.rule import Scope
+
+NO_NODES = "no nodes available to schedule pods"
+POLICY_ONLY_NOTE = (
+    "Only the scheduling policy refuses this pod, and an autoscaler does not know the policy, "
+    "so it may add no node for it."
+)
+
+_ALWAYS_WAKES = Change.NODE_ADDED | Change.POLICY
+
+
+class Refusal(NamedTuple):
+    reason: str
+    message: str
+    wakes: int
+    rules: frozenset[str] = frozenset()
+    policy_only: bool = False
+
+    def wait(self, pod: PodRecord, nominated_to: str = "") -> Wait:
+        return Wait(pod, self.reason, self.message, nominated_to, self.rules, self.policy_only)
+
+
+def summary(nodes: int, reasons: Counter[str]) -> str:
+    # Sorted as text, so that "10 ..." comes before "2 ...", as kube-scheduler has it.
+    items = sorted(f"{count} {reason}" for reason, count in reasons.items() if count)
+    return f"0/{nodes} nodes are available: {', '.join(items)}."
+
+
+def refusal_of(evaluation: Evaluation, preemption: str = "") -> Refusal:
+    """For a pod that fits nowhere. `preemption` is why evicting will not help, if that was tried."""
+    cluster, nodes = evaluation.cluster, len(evaluation.cluster.nodes)
+    rules = frozenset(verdict.rule.name for verdict in evaluation.verdicts)
+    tail = f" no new claims to deallocate, preemption: {preemption}" if preemption else ""
+    if evaluation.rejection:
+        rule, check = evaluation.rejection
+        message = f"0/{nodes} nodes are available: {check.reason.rstrip('.')}."
+        if check.whole_pod == UNSCHEDULABLE:
+            message = message + tail if nodes else NO_NODES
+        return Refusal(check.whole_pod, message, _ALWAYS_WAKES | rule.wakes, rules)
+    if not nodes:
+        return Refusal(UNSCHEDULABLE, NO_NODES, _ALWAYS_WAKES)
+
+    shared = evaluation.refused_by(Scope.SHARED)
+    policy_only = not shared and evaluation.refused_by(Scope.POLICY)
+    parts = [summary(nodes, evaluation.histogram()) + tail]
+    holders = [*evaluation.held_back.values(), *(each.check.held_for for each in evaluation.verdicts)]
+    reserving = {cluster.holds[each].reserved_by for pods in holders for each in pods}
+    parts += [f"Room is reserved for gang {gang}." for gang in sorted(reserving) if gang]
+    if policy_only:
+        parts.append(POLICY_ONLY_NOTE)
+    reason = SHARED_LIMIT_REACHED if shared else UNSCHEDULABLE
+    return Refusal(reason, " ".join(parts), _wakes(evaluation), rules, policy_only)
+
+
+def _wakes(evaluation: Evaluation) -> int:
+    wakes = _ALWAYS_WAKES
+    for rule, check, nodes in evaluation.verdicts:
+        ceiling = check.room.ceiling if check.room else None
+        too_large = check.room and ceiling is not None and int(ceiling[nodes].max()) < check.room.need
+        # No departure can help a pod that is larger than the node, and such pods must not feel the churn.
+        wakes |= rule.wakes & ~Change.POD_LEFT if too_large else rule.wakes
+    if evaluation.resolvable.any():
+        # What preemption can achieve depends on the later filters too.
+        for rule, check in evaluation.checks:
+            if (check.refused & evaluation.resolvable).any():
+                wakes |= rule.wakes
+    return int(wakes)

@@ -1,0 +1,261 @@
+"""Loadline's answers to kube-scheduler: which nodes pass, how they rank, whom to evict, whether to bind."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import islice, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.columns import CEILING, Mask, Vector
+from scheduler.engine.decisions import UNSCHEDULABLE
+from scheduler.engine.engine import Engine
+from scheduler.engine.eviction.preemption import Search
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.extender.promises import Promises
+from scheduler.extender.set_aside import Refused, Victims
+from scheduler.model.policy import Policy, Preemption
+from scheduler.model.record import PodRecord
+from scheduler.rules.rule import Check
+
+MAX_SCORE = 10
+UNKNOWN_NODE = "node(s) are not known to Loadline"
+PROMISED = "counting pods that are about to be bound"
+
+_NO_POLICY = Policy()
+# Of the evictions that were not enough, this many are tried again as the cluster changes.
+_WATCHED_EVICTIONS = 16
+# kube-scheduler may see a pod before Loadline does, so a pod that is not in the cache may yet come.
+_UNSEEN_SECONDS = 30.0
+
+
+class Filtered(NamedTuple):
+    passed: list[int]
+    """Positions in the list of nodes."""
+    failed: dict[str, str]
+    """By node, the reason. Evicting pods could help there."""
+    unresolvable: dict[str, str]
+
+
+class Eviction(NamedTuple):
+    uids: list[str]
+    budget_violations: int = 0
+
+
+class BindError(Exception):
+    """Says why a pod may not be bound."""
+
+
+class Extender:
+    def __init__(self, engine: Engine, clock: Callable[[], float], *, binds: bool) -> None:
+        self._engine, self._cluster, self._clock, self._binds = engine, engine.cluster, clock, binds
+        self.promises = Promises(engine.cluster, clock)
+        self.refused: dict[str, Refused] = {}
+
+    def filter(self, pod: PodRecord, names: Sequence[str], *, can_wait: bool = False) -> Filtered | None:
+        """With `can_wait`, gives None if the answer depends on a binding that is about to come."""
+        slots = self._slots(names)
+        with self._not_counting(pod):
+            evaluation = Evaluation(self._cluster, pod, for_extender=True)
+            contested = self.promises.contested(pod)
+        room = _uncontested(evaluation.feasible, contested)
+        passes = _pick(room, slots)
+        if can_wait and (passes != _pick(evaluation.feasible, slots)).any() and self.promises.any_due():
+            return None
+
+        answer = Filtered(passes.nonzero()[0].tolist(), {}, {})
+        undecided = ~passes
+        for refused, reason, resolvable in self._objections(evaluation, contested):
+            if not undecided.any():
+                break
+            nodes = undecided & ~_pick(~refused, slots)
+            undecided &= ~nodes
+            failures = answer.failed if resolvable else answer.unresolvable
+            failures.update(zip(map(names.__getitem__, nodes.nonzero()[0].tolist()), repeat(reason)))
+        self._remember(pod, slots[passes], room, len(names))
+        return answer
+
+    def prioritize(self, pod: PodRecord, names: Sequence[str]) -> list[int]:
+        """0 for a node that does not pass. The others get 1 to 10, and only the best get 10."""
+        slots = self._slots(names)
+        scores = np.zeros(len(names), np.int64)
+        with self._not_counting(pod):
+            evaluation = Evaluation(self._cluster, pod, for_extender=True)
+            passes = _pick(evaluation.feasible, slots)
+            if passes.any():
+                among = np.zeros_like(evaluation.feasible)
+                among[slots[passes]] = True
+                totals = evaluation.totals(among)[slots[passes]]
+                behind = (totals.max() - totals) * (MAX_SCORE - 1)
+                scores[passes] = MAX_SCORE - np.ceil(behind / (np.ptp(totals) or 1))
+        result: list[int] = scores.tolist()
+        return result
+
+    def preempt(self, pod: PodRecord, proposed: dict[str, Eviction]) -> dict[str, Eviction]:
+        """Keeps the nodes where the pod passes once the victims are gone, with more victims if need be."""
+        with self._not_counting(pod):
+            evaluation = Evaluation(self._cluster, pod, for_extender=True)
+            kept = {
+                node: enough
+                for node, eviction in proposed.items()
+                if (enough := self._enough(evaluation, node, eviction))
+            }
+        if kept and pod.uid:
+            self._keep_room_for(pod)
+        elif proposed and pod.uid:
+            refused = self.refused.get(pod.key)
+            if refused is None or refused.uid != pod.uid or refused.woken:
+                refused = self._refuse(pod, evaluation.feasible, 0)
+            refused.victims = {node: each.uids for node, each in islice(proposed.items(), _WATCHED_EVICTIONS)}
+            refused.revision = -1
+        return kept
+
+    def assume(self, key: str, uid: str, node: str) -> PodRecord:
+        """Checks the pod again and counts it on the node, or raises `BindError`."""
+        cluster = self._cluster
+        pod, slot = cluster.pods.get(key), cluster.nodes.slot_of(node)
+        if pod is None:
+            raise BindError(f"pod {key} was not found")
+        if pod.uid != uid:
+            raise BindError(f'pod {key} does not have the UID "{uid}"')
+        if pod.bound_to or pod.placed:
+            state = "bound" if pod.bound_to else "being bound"
+            raise BindError(f"pod {key} is already {state} to {pod.bound_to or cluster.node_of(pod)}")
+        if pod.terminating or pod.finished:
+            raise BindError(f"pod {key} has ended, or is being deleted")
+        if pod.gated:
+            raise BindError(f"pod {key} has scheduling gates")
+        if self._engine.takes(pod):
+            raise BindError(f"pod {key} names {pod.scheduler_name} as its scheduler, which binds it itself")
+        if slot is None:
+            raise BindError(f'node "{node}" is not known to Loadline')
+        if reasons := Evaluation(cluster, pod, for_extender=True).reasons(slot):
+            raise BindError(f"pod {key} does not fit {node}: {', '.join(each.reason for each in reasons)}")
+        cluster.assume(pod, slot)
+        self.promises.withdraw(key)
+        self.refused.pop(key, None)
+        return pod
+
+    def adopt_waiting(self) -> None:
+        """For a new leader, which cannot know what the last one refused."""
+        for pod in self._cluster.pods.values():
+            shown = pod.unscheduled
+            if shown and shown.reason == UNSCHEDULABLE and not self._engine.takes(pod):
+                earlier = self.refused.get(pod.key)
+                self.refused[pod.key] = Refused(pod.uid, self._clock(), earlier.victims if earlier else {})
+                if pod.nominated_to:
+                    self._keep_room_for(pod)
+
+    def refused_in_order(self) -> list[str]:
+        """By priority, so that those woken first are those that kube-scheduler would try first."""
+        pods = self._cluster.pods
+        return sorted(self.refused, key=lambda key: -pods[key].priority if key in pods else 0)
+
+    def due(self, key: str) -> PodRecord | None:
+        """The refused pod, if kube-scheduler should try it again."""
+        cluster = self._cluster
+        refused, pod = self.refused.get(key), cluster.pods.get(key)
+        if refused is None:
+            return None
+        if pod is None or pod.uid != refused.uid:
+            if self._clock() - refused.since > _UNSEEN_SECONDS:
+                del self.refused[key]
+            return None
+        if pod.placed or pod.terminating or pod.finished or self._engine.takes(pod):
+            del self.refused[key]
+            return None
+        if refused.woken or refused.revision == cluster.revision:
+            return None
+        # Read before the trial of promised pods raises it, so that the pod is checked again when they lapse.
+        revision = cluster.revision
+        evaluation = Evaluation(cluster, pod, for_extender=True)
+        room = _uncontested(evaluation.feasible, self.promises.contested(pod))
+        if refused.could_use(room) or self._could_preempt(evaluation, refused.victims):
+            return pod
+        refused.revision = revision
+        return None
+
+    def _slots(self, names: Sequence[str]) -> Vector:
+        """-1 for a name that has none."""
+        return np.fromiter(map(self._cluster.slots.index.get, names, repeat(-1)), np.int64, len(names))
+
+    def _not_counting(self, pod: PodRecord) -> AbstractContextManager[None]:
+        """A pod whose /bind timed out is asked about again, and must not stand in its own way."""
+        known = self._cluster.pods.get(pod.key)
+        return self._cluster.without([known] if known and known.placed and known.uid == pod.uid else [])
+
+    def _objections(self, evaluation: Evaluation, contested: list[Check]) -> Iterator[tuple[Mask, str, bool]]:
+        """Those that no eviction can meet come first, since one of them makes a node hopeless."""
+        yield ~self._cluster.nodes.present, UNKNOWN_NODE, False
+        for _, check in evaluation.checks:
+            if not check.resolvable:
+                yield check.refused, check.reason, False
+            elif (room := check.room) and room.ceiling is not None:
+                yield check.refused & (room.ceiling < min(room.need, CEILING + 1)), check.reason, False
+        for _, check in evaluation.checks:
+            yield check.refused, check.reason, True
+        for check in contested:
+            yield check.refused, f"{check.reason}, {PROMISED}", True
+
+    def _remember(self, pod: PodRecord, passed: Vector, room: Mask, offered: int) -> None:
+        if not (pod.uid and offered):
+            # A hand-written call, after which nothing is bound and nobody waits.
+            return
+        self.promises.withdraw(pod.key)
+        if not len(passed):
+            self._refuse(pod, room, offered)
+            return
+        self.refused.pop(pod.key, None)
+        if self._binds and self._cluster.policy != _NO_POLICY:
+            self.promises.make(pod, passed)
+
+    def _keep_room_for(self, preemptor: PodRecord) -> None:
+        if self._cluster.policy != _NO_POLICY:
+            self.promises.make_for_preemptor(preemptor.key)
+
+    def _refuse(self, pod: PodRecord, room: Mask, offered: int) -> Refused:
+        refused = self.refused.get(pod.key)
+        if refused is None or refused.uid != pod.uid:
+            refused = self.refused[pod.key] = Refused(pod.uid, self._clock(), {})
+        refused.victims = {}
+        refused.again(room, offered, len(self._cluster.nodes))
+        return refused
+
+    def _could_preempt(self, evaluation: Evaluation, victims: Victims) -> bool:
+        return any(self._enough(evaluation, node, Eviction(uids)) for node, uids in victims.items())
+
+    def _enough(self, evaluation: Evaluation, node: str, eviction: Eviction) -> Eviction | None:
+        cluster, pod, uids = self._cluster, evaluation.pod, set(eviction.uids)
+        slot = cluster.nodes.slot_of(node)
+        if slot is None:
+            return None
+        if evaluation.feasible[slot] or Search(evaluation, lambda other: other.uid in uids).on(slot):
+            # To kube-scheduler, a node with no victims is an error.
+            return eviction if uids else None
+
+        def removable(other: PodRecord) -> bool:
+            mode, own = cluster.policy.preemption, other.scheduler_name == pod.scheduler_name
+            allowed = mode is Preemption.ALL or (mode is Preemption.OWN_PODS and own)
+            # kube-scheduler must know each victim, and it has not seen a pod that is only assumed.
+            return other.uid in uids or (allowed and other.priority < pod.priority and not other.assumed)
+
+        more = Search(evaluation, removable).on(slot)
+        if more is None:
+            return None
+        priorities = {each.uid: each.priority for each in cluster.pods_on[slot]}
+        # kube-scheduler takes the first victim for the most important.
+        united = dict.fromkeys([*eviction.uids, *(each.uid for each in more.victims)])
+        ranked = sorted(united, key=lambda uid: -priorities.get(uid, -(2**31)))
+        return Eviction(ranked, max(eviction.budget_violations, more.budget_violations))
+
+
+def _pick(mask: Mask, slots: Vector) -> Mask:
+    """False at the slot -1."""
+    picked: Mask = np.append(mask, False)[slots]
+    return picked
+
+
+def _uncontested(feasible: Mask, contested: list[Check]) -> Mask:
+    for check in contested:
+        feasible = feasible & ~check.refused
+    return feasible

@@ -1,0 +1,1 @@
+"""kube-scheduler's rules, but for those on volumes."""

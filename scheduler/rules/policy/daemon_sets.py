@@ -1,0 +1,95 @@
+"""`reserveForDaemonSets`: room is kept for each DaemonSet pod that a node should have and does not yet."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.changes import Change
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.columns import CEILING, Mask, Vector
+from scheduler.model.record import PodRecord
+from scheduler.model.shape import HostPort, Shape
+from scheduler.rules.matching import selected_by, tainted_against
+from scheduler.rules.pools import allowance, only_in
+from scheduler.rules.requests import node_requests, within
+from scheduler.rules.rule import Attempt, Check, Filter, Scope
+
+PORT_REASON = "node(s) keep a requested host port for a DaemonSet"
+
+
+class Held(NamedTuple):
+    amounts: dict[str, Vector]
+    allowed: dict[str, Vector]
+    """What is left for other pods. It does not bind a node that no DaemonSet belongs on."""
+    ports: list[tuple[str, HostPort, Mask]]
+
+
+def held_for_daemon_sets(cluster: Cluster) -> Held:
+    return cluster.daemon_memo.get("held", lambda: _held(cluster))
+
+
+def checks(attempt: Attempt) -> Iterator[Check]:
+    cluster, pod = attempt.cluster, attempt.pod
+    if not cluster.policy.reserve_for_daemon_sets or pod.is_add_on:
+        return
+    held = held_for_daemon_sets(cluster)
+    for resource in node_requests(attempt):
+        if resource in held.allowed:
+            yield _leaves_room(attempt, resource, held.allowed[resource])
+    for key, port, nodes in held.ports:
+        if any(map(port.clashes_with, pod.shape.host_ports)):
+            yield _leaves_port(key, port, nodes)
+
+
+def _leaves_room(attempt: Attempt, resource: str, allowed: Vector) -> Check:
+    def share(other: PodRecord, _: int) -> int:
+        # A DaemonSet's pod takes the same room whether it is there or awaited.
+        awaited = other.daemon_set in attempt.cluster.workloads.daemon_sets
+        return 0 if awaited else other.demand.requests.get(resource, 0)
+
+    return within(
+        attempt, resource, allowed, f"node(s) keep their remaining {resource} for DaemonSet pods", share
+    )
+
+
+def _leaves_port(key: str, port: HostPort, nodes: Mask) -> Check:
+    return Check(
+        nodes, PORT_REASON, lambda _: f"keeps port {port.number}/{port.protocol} for DaemonSet {key}"
+    )
+
+
+def _held(cluster: Cluster) -> Held:
+    held, hosts = Held({}, {}, []), np.zeros_like(cluster.nodes.present)
+    for key, shape in cluster.workloads.daemon_sets.items():
+        awaited = _belongs(cluster, shape)
+        hosts |= awaited
+        if counts := cluster.daemon_pods.get(key):
+            awaited &= counts.vector(cluster.slots) == 0
+        for resource, amount in shape.demand.requests.items():
+            added = held.amounts.get(resource, 0) + awaited * min(amount, CEILING)
+            held.amounts[resource] = np.minimum(added, CEILING)
+        held.ports.extend((key, port, awaited) for port in shape.host_ports)
+    for resource, amounts in held.amounts.items():
+        held.allowed[resource] = only_in(hosts, np.maximum(allowance(cluster, resource) - amounts, 0))
+    return held
+
+
+def _belongs(cluster: Cluster, shape: Shape) -> Mask:
+    nodes = cluster.nodes
+    mask = selected_by(nodes, shape) & ~tainted_against(nodes, shape)
+    for resource, amount in shape.demand.requests.items():
+        if resource not in cluster.policy.cluster_resources:
+            mask &= nodes.allocatable[resource] >= min(amount, CEILING + 1)
+    return mask
+
+
+_NODE_CHANGES = Change.NODE_STATUS | Change.NODE_LABELS | Change.NODE_TAINTS
+# A DaemonSet's pod may turn out smaller than its template, so placing one can help.
+FILTER = Filter(
+    "ReserveForDaemonSets",
+    checks,
+    Change.POD_LEFT | Change.POD_PLACED | Change.DAEMON_SETS | _NODE_CHANGES,
+    Scope.POLICY,
+    reports_all=True,
+)

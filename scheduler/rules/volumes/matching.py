@@ -1,0 +1,90 @@
+"""Finds, on every node at once, a volume or a provisioner for each claim that waits for its pod."""
+
+from collections.abc import Iterator
+
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.columns import Mask
+from scheduler.cache.storage.store import Promise
+from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler.rules.matching import named
+from scheduler.rules.volumes.choice import Choice
+from scheduler.rules.volumes.reach import locate, within
+
+
+class Matching:
+    """A node is refused for the first claim that fails: those with a selected node first, then by size."""
+
+    def __init__(self, cluster: Cluster, claims: list[PersistentVolumeClaim]) -> None:
+        self._cluster, self._nodes, self._storage = cluster, cluster.nodes, cluster.storage
+        self.unmet: dict[str, Mask] = {}
+        """By claim, the nodes where it finds neither a volume nor a provisioner."""
+        self.short_of_space: dict[str, Mask] = {}
+        self._claims = claims
+        self._open = self._nodes.present
+        self._own: dict[str, PersistentVolume] = {}
+        self._choices: dict[str, Choice] = {}
+
+        pins = {claim.metadata.key: node for claim in claims if (node := self._pinned_to(claim)) is not None}
+        for key, node in pins.items():
+            self._refuse(self.unmet, key, ~named(self._nodes, (node,)))
+        others = [claim for claim in claims if claim.metadata.key not in pins]
+        others.sort(key=lambda claim: claim.wanted.size)
+        self._find_volumes(others)
+        for claim in [claim for claim in claims if claim.metadata.key in pins] + others:
+            self._provision(claim, self._unmatched(claim.metadata.key))
+
+    def promises(self, slot: int) -> Iterator[Promise]:
+        """For a node on which every claim is met."""
+        for claim in self._claims:
+            key, uid = claim.metadata.key, claim.metadata.uid
+            if self._unmatched(key)[slot]:
+                yield Promise(key, uid, node=self._cluster.slots.names[slot])
+            elif key in self._own:
+                yield Promise(key, uid, volume=self._own[key].metadata.name)
+            else:
+                yield Promise(key, uid, volume=self._choices[key].volume_on(key, slot))
+
+    def _pinned_to(self, claim: PersistentVolumeClaim) -> str | None:
+        promise = self._storage.promise_to(claim)
+        return promise.node or None if promise else claim.selected_node
+
+    def _find_volumes(self, claims: list[PersistentVolumeClaim]) -> None:
+        storage = self._storage
+        choosing: dict[str, list[PersistentVolumeClaim]] = {}
+        for claim in claims:
+            if promise := storage.promise_to(claim):
+                volume = storage.volumes.get(promise.volume)
+                if volume and (volume.available or volume.is_for(claim)):
+                    self._own[claim.metadata.key] = volume
+            elif volume := storage.set_aside_for(claim):
+                self._own[claim.metadata.key] = volume
+            else:
+                choosing.setdefault(claim.class_name, []).append(claim)
+        for class_name, rivals in choosing.items():
+            if stock := storage.free.stock(class_name):
+                choice = Choice(self._nodes, stock, rivals)
+                self._choices |= {claim.metadata.key: choice for claim in rivals}
+
+    def _unmatched(self, key: str) -> Mask:
+        if key in self._own:
+            return ~within(self._nodes, self._own[key].reach)
+        return self._choices[key].unmatched(key) if key in self._choices else self._nodes.present
+
+    def _provision(self, claim: PersistentVolumeClaim, nodes: Mask) -> None:
+        key, storage = claim.metadata.key, self._storage
+        storage_class, promise = storage.classes[claim.class_name], storage.promise_to(claim)
+        # A claim that another pod is binding to a volume will get no other.
+        if not storage_class.provisions or (promise and promise.volume):
+            self._refuse(self.unmet, key, nodes)
+            return
+        if storage_class.allowed_topologies:
+            self._refuse(self.unmet, key, nodes & ~within(self._nodes, storage_class.reach))
+        driver = storage.drivers.get(storage_class.provisioner)
+        if driver and driver.spec.storage_capacity:
+            enough = storage.capacities.enough_for(claim.class_name, claim.wanted.size)
+            self._refuse(self.short_of_space, key, nodes & (enough.vector(self._nodes, locate) == 0))
+
+    def _refuse(self, refusals: dict[str, Mask], key: str, nodes: Mask) -> None:
+        refused = nodes & self._open
+        refusals[key] = refusals[key] | refused if key in refusals else refused
+        self._open = self._open & ~refused

@@ -1,0 +1,186 @@
+"""The routes that kube-scheduler calls: /filter, /prioritize, /preempt and /bind."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from functools import partial
+
+import msgspec
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from scheduler.controller.controller import Controller
+from scheduler.extender.answers import BindError, Extender, Filtered
+from scheduler.server.extender import metrics, wire
+from scheduler.server.extender.access import Access
+from scheduler.server.extender.forwarding import FORWARDED_HEADER, Forwarder
+from scheduler.server.extender.waking import Waker
+from scheduler.server.extender.wire import BadCall, OversizedPod
+
+log = logging.getLogger(__name__)
+
+# kube-scheduler gives up after 5 s by default, and may then go on without the policy.
+_PATIENCE_SECONDS = 4.0
+_FORWARDING_SECONDS = 10.0
+_POD_PATIENCE_SECONDS = 2.0
+_POLL_SECONDS = 0.02
+_BODY_SECONDS = 10.0
+# Larger bodies are read one at a time, which bounds memory.
+_LARGE_BODY_BYTES = 4 << 20
+_JSON = "application/json"
+
+Verb = Callable[[bytearray, float], Awaitable[object]]
+
+
+class _NotDeciding(Exception):
+    """This replica stopped deciding while a call waited."""
+
+
+class ExtenderRoutes:
+    def __init__(self, controller: Controller, access: Access, *, binds: bool, in_use: bool) -> None:
+        self._controller, self._access, self._binds = controller, access, binds
+        self._extender = Extender(controller.engine, time.monotonic, binds=binds)
+        self._waker = Waker(controller, self._extender, in_use=in_use)
+        self._forwarder = Forwarder(access.tls)
+        self._large_body = asyncio.Lock()
+        self._assumed = asyncio.Event()
+
+    def routes(self) -> list[web.RouteDef]:
+        verbs: dict[str, Verb] = {
+            "filter": self._filter,
+            "prioritize": self._prioritize,
+            "preempt": self._preempt,
+            "bind": self._bind,
+        }
+        return [web.post(f"/{name}", partial(self._serve, name, verb)) for name, verb in verbs.items()]
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        waking = asyncio.create_task(self._waker.run())
+        try:
+            yield
+        finally:
+            waking.cancel()
+            await self._forwarder.close()
+
+    async def _serve(self, name: str, verb: Verb, request: web.Request) -> web.Response:
+        started = time.monotonic()
+        try:
+            self._access.check(request)
+            if name == "bind" and not self._binds:
+                raise BadCall("/bind is off: start Loadline with --extender-bind", 404)
+            async with self._turn_for(request):
+                response = await self._answer(request, verb, await _body_of(request))
+        except BadCall as error:
+            response = _json({"Error": str(error)[:1000]}, error.status)
+            # kube-scheduler shows the status and nothing more, so the cause must be found here.
+            log.info("Refused a call to /%s from %s: %.1000s", name, request.remote, error)
+        # On a new connection, the caller may reach another replica, and is verified afresh.
+        if response.status == 503 or self._access.is_outdated(request):
+            response.force_close()
+        metrics.REQUESTS.labels(name, response.status).inc()
+        metrics.REQUEST_SECONDS.labels(name).observe(time.monotonic() - started)
+        return response
+
+    def _turn_for(self, request: web.Request) -> AbstractAsyncContextManager[object]:
+        size = request.content_length
+        if size is not None and size > wire.MAX_BODY_BYTES:
+            raise _too_large()
+        if "Content-Encoding" in request.headers:
+            raise BadCall("the body must not be compressed", 415)
+        return self._large_body if size is None or size > _LARGE_BODY_BYTES else nullcontext()
+
+    async def _answer(self, request: web.Request, verb: Verb, body: bytearray) -> web.Response:
+        """Waits for a leader, so that a handover does not let pods by unchecked."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            if self._controller.deciding:
+                with suppress(_NotDeciding):
+                    return _json(await verb(body, deadline))
+            if FORWARDED_HEADER in request.headers or time.monotonic() > deadline:
+                cause = self._forwarder.problem if self._controller.leader_address else ""
+                return _json({"Error": cause or "no replica of Loadline is deciding at present"}, 503)
+            if address := self._controller.leader_address:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_FORWARDING_SECONDS):
+                        if reply := await self._forwarder.call(address, request.path, body):
+                            metrics.FORWARDED.inc()
+                            return web.Response(body=reply.body, status=reply.status, content_type=_JSON)
+            await asyncio.sleep(5 * _POLL_SECONDS)
+
+    async def _filter(self, body: bytearray, deadline: float) -> object:
+        call = wire.read_nodes_call(body)
+        if isinstance(call.pod, OversizedPod):
+            return wire.filter_reply(call, Filtered([], {}, dict.fromkeys(call.names, str(call.pod))))
+        self._waker.in_use |= bool(call.pod.uid)
+        while not (
+            answer := self._extender.filter(call.pod, call.names, can_wait=time.monotonic() < deadline)
+        ):
+            await self._pause()
+        return wire.filter_reply(call, answer)
+
+    async def _prioritize(self, body: bytearray, _: float) -> object:
+        call = wire.read_nodes_call(body)
+        if isinstance(call.pod, OversizedPod):
+            return wire.prioritize_reply(call, [0] * len(call.names))
+        return wire.prioritize_reply(call, self._extender.prioritize(call.pod, call.names))
+
+    async def _preempt(self, body: bytearray, _: float) -> object:
+        call = wire.read_preempt_call(body)
+        if isinstance(call.pod, OversizedPod):
+            return wire.preempt_reply({})
+        self._waker.in_use |= bool(call.pod.uid)
+        return wire.preempt_reply(self._extender.preempt(call.pod, call.proposed))
+
+    async def _bind(self, body: bytearray, deadline: float) -> object:
+        call, pods = wire.read_bind_call(body), self._controller.engine.cluster.pods
+        deadline = min(deadline, time.monotonic() + _POD_PATIENCE_SECONDS)
+        # kube-scheduler may have heard of the pod first.
+        while not (call.key in pods and pods[call.key].uid == call.uid) and time.monotonic() < deadline:
+            await self._pause()
+        try:
+            pod = self._extender.assume(*call)
+        except BindError as error:
+            problem = str(error)
+        else:
+            self._assumed.set()
+            self._assumed.clear()
+            problem = await self._controller.bind_assumed(pod)
+        if problem:
+            metrics.BIND_REFUSALS.inc()
+            log.info("Refused to bind %s to %s: %s", call.key, call.node, problem)
+        return {"Error": problem}
+
+    async def _pause(self) -> None:
+        """Until the next /bind, or for a moment in which the watch may bring news."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_SECONDS):
+                await self._assumed.wait()
+        if not self._controller.deciding:
+            raise _NotDeciding
+
+
+def _json(value: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=status, content_type=_JSON)
+
+
+def _too_large() -> BadCall:
+    advice = "with nodeCacheCapable, kube-scheduler sends only the nodes' names"
+    return BadCall(f"the body is larger than {wire.MAX_BODY_BYTES >> 20} MiB; {advice}", 413)
+
+
+async def _body_of(request: web.Request) -> bytearray:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for piece in request.content.iter_any():
+                body += piece
+                if len(body) > wire.MAX_BODY_BYTES:
+                    raise _too_large()
+    except TimeoutError:
+        raise BadCall(f"the body did not arrive within {_BODY_SECONDS:g} s", 408) from None
+    except (OSError, HttpProcessingError, web.RequestPayloadError):
+        raise BadCall("the body was cut short") from None
+    return body
