@@ -32,7 +32,7 @@ class Group(msgspec.Struct):
     nodes: list[str]
 
 
-class Refused(NamedTuple):
+class Misses(NamedTuple):
     nodes: list[NodeVerdict]
     groups: list[Group]
     """Like the nodes, the nearest first. They leave out what refuses the pod as a whole."""
@@ -59,7 +59,7 @@ def feasible_nodes(evaluation: Evaluation, chosen: str | None) -> list[NodeVerdi
     return sorted(verdicts, key=lambda each: (-(each.total or 0), each.name != chosen, each.name))
 
 
-def refused_nodes(evaluation: Evaluation) -> Refused:
+def refused_nodes(evaluation: Evaluation) -> Misses:
     cluster, distance = evaluation.cluster, _distances(evaluation).tolist()
     names, slots = cluster.slots.names, (cluster.nodes.present & ~evaluation.feasible).nonzero()[0].tolist()
     measured = {check.reason for _, check in evaluation.checks if check.room}
@@ -74,7 +74,7 @@ def refused_nodes(evaluation: Evaluation) -> Refused:
             # Nodes short of different amounts fail alike. Nodes with different taints do not.
             likeness = tuple(each.reason if each.reason in measured else each.detail for each in own)
             alike.setdefault(likeness, {})[names[slot]] = own
-    return Refused(verdicts, [_group(each) for each in alike.values()])
+    return Misses(verdicts, [_group(each) for each in alike.values()])
 
 
 def largest_first(groups: list[Group]) -> list[Group]:

@@ -12,7 +12,7 @@ from scheduler.cache.gangs import gang_key
 from scheduler.cache.nodes import NodeRecord
 from scheduler.engine.decisions import Bind, Evict, Wait
 from scheduler.engine.engine import Engine
-from scheduler.engine.gangs.arranger import GangTrial, Outcome
+from scheduler.engine.gangs.arranger import Arrangement, Arranger
 from scheduler.engine.gangs.placer import GangPlacer
 from scheduler.engine.placer import Placer
 from scheduler.engine.queue import Queue
@@ -76,9 +76,9 @@ def rehearse(cluster: Cluster, pod: PodRecord) -> Rehearsal:
         cluster.holds.update(holds)
 
 
-def try_gang(cluster: Cluster, members: list[PodRecord], need: int) -> Outcome:
+def try_gang(cluster: Cluster, members: list[PodRecord], need: int) -> Arrangement:
     with holds_lifted(cluster, members) as preferred:
-        return GangTrial(cluster, members, need, random.Random(_SEED)).best(preferred)
+        return Arranger(cluster, members, need, random.Random(_SEED)).best(preferred)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from scheduler.model.errors import UserError
 COMMANDS = ("run", "demo", "explain", "plan", "nodes", "inspect", "ui", "completion")
 
 
-class _Refusal(click.ClickException):
+class _Misuse(click.ClickException):
     exit_code = 2
 
 
@@ -34,7 +34,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            raise _Refusal("\n".join(map(clean, str(error).split("\n")))) from error
+            raise _Misuse("\n".join(map(clean, str(error).split("\n")))) from error
         except BrokenPipeError:
             # Python flushes standard output once more on its way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -39,7 +39,7 @@ _ADMISSION_FAILURES = ("failed calling webhook", "admission webhook")
 _POD = msgspec.json.Decoder(Pod)
 
 
-class _Refused(Exception):
+class _Denied(Exception):
     """The binding did not land and never will."""
 
 
@@ -121,7 +121,7 @@ class Binder:
             self._engine.not_bound(pod, refused=False)
             log.debug("%s was not bound to %s: %s", pod.key, bind.node, withdrawal)
             return str(withdrawal)
-        except (_Refused, VolumeError) as refusal:
+        except (_Denied, VolumeError) as refusal:
             message = f"Binding rejected: {refusal}"
             self._engine.not_bound(pod, refused=guard())
             if own and guard():
@@ -150,7 +150,7 @@ class Binder:
             del self._awaiting_volumes[pod]
             self._count(1)
         if task.cancelled():
-            raise _Refused("the pod stopped waiting for its volumes")
+            raise _Denied("the pod stopped waiting for its volumes")
         task.result()
 
     async def _send_until_known(self, bind: Bind, guard: Guard, own: bool, decided: float) -> bool:
@@ -203,13 +203,13 @@ class Binder:
                     in_doubt_since = time.monotonic()
                 elif by_admission or not is_transient(reply.status):
                     if in_doubt_since is None and reply.status != 409:
-                        raise _Refused(problem)
+                        raise _Denied(problem)
                     settled = _is_settled(in_doubt_since)
                     if (node := await self._bound_to(pod)) is not None:
                         if node:
                             return node == bind.node
                         if settled:
-                            raise _Refused(problem)
+                            raise _Denied(problem)
             failures += 1
             metrics.BINDING_RETRIES.inc()
             if own and failures == _FAILURES_BEFORE_REPORTING:

@@ -46,8 +46,8 @@ class Reporter:
         self._events: deque[events.Event] = deque(maxlen=_MAX_BACKLOG)
         self._writing: set[PodRecord] = set()
         self._has_work = asyncio.Event()
-        self._has_room = asyncio.Event()
-        self._has_room.set()
+        self._may_hurry = asyncio.Event()
+        self._may_hurry.set()
         self._idle = asyncio.Event()
         self._idle.set()
         self._busy_workers = 0
@@ -73,9 +73,9 @@ class Reporter:
 
     def give_way(self, bindings_busy: bool) -> None:
         if bindings_busy and len(self._events) < _URGENT_BACKLOG:
-            self._has_room.clear()
+            self._may_hurry.clear()
         else:
-            self._has_room.set()
+            self._may_hurry.set()
 
     async def drained(self) -> None:
         await self._idle.wait()
@@ -92,9 +92,9 @@ class Reporter:
     async def _work(self, patience: float | None) -> None:
         while True:
             await self._has_work.wait()
-            if not self._has_room.is_set():
+            if not self._may_hurry.is_set():
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._has_room.wait(), patience)
+                    await asyncio.wait_for(self._may_hurry.wait(), patience)
             self._busy_workers += 1
             # Conditions and events take turns.
             self._turn = not self._turn

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.storage.store import Promise
+from scheduler.cache.storage.store import ClaimAllocation
 from scheduler.controller.reporter import is_transient
 from scheduler.kube.client import ApiClient, NoReply
 from scheduler.kube.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
@@ -44,7 +44,7 @@ class _Write(NamedTuple):
 
 @dataclass
 class _Progress:
-    promise: Promise
+    promise: ClaimAllocation
     requested: bool = False
     """Whether the request is known to have been on the object. If it is gone again, it was turned down."""
     outdated: str | None = None
@@ -95,7 +95,7 @@ class VolumeBinder:
         for news in self._waiters:
             news.set()
 
-    def _is_kept(self, promise: Promise, node: str) -> bool:
+    def _is_kept(self, promise: ClaimAllocation, node: str) -> bool:
         slot = self._cluster.nodes.slot_of(node)
         if slot is None:
             raise VolumeError(f'node "{node}" was deleted')

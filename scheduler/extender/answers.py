@@ -13,7 +13,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.eviction.preemption import Search
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.extender.promises import Promises
-from scheduler.extender.set_aside import Refused, Victims
+from scheduler.extender.set_aside import SetAside, Victims
 from scheduler.model.policy import Policy, Preemption
 from scheduler.model.record import PodRecord
 from scheduler.rules.rule import Check
@@ -50,7 +50,7 @@ class Extender:
     def __init__(self, engine: Engine, clock: Callable[[], float], *, binds: bool) -> None:
         self._engine, self._cluster, self._clock, self._binds = engine, engine.cluster, clock, binds
         self.promises = Promises(engine.cluster, clock)
-        self.refused: dict[str, Refused] = {}
+        self.set_aside: dict[str, SetAside] = {}
 
     def filter(self, pod: PodRecord, names: Sequence[str], *, can_wait: bool = False) -> Filtered | None:
         """With `can_wait`, gives None if the answer depends on a binding that is about to come."""
@@ -58,8 +58,8 @@ class Extender:
         with self._not_counting(pod):
             evaluation = Evaluation(self._cluster, pod, for_extender=True)
             contested = self.promises.contested(pod)
-        room = _uncontested(evaluation.feasible, contested)
-        passes = _pick(room, slots)
+        open_nodes = _uncontested(evaluation.feasible, contested)
+        passes = _pick(open_nodes, slots)
         if can_wait and (passes != _pick(evaluation.feasible, slots)).any() and self.promises.any_due():
             return None
 
@@ -72,7 +72,7 @@ class Extender:
             undecided &= ~nodes
             failures = answer.failed if resolvable else answer.unresolvable
             failures.update(zip(map(names.__getitem__, nodes.nonzero()[0].tolist()), repeat(reason)))
-        self._remember(pod, slots[passes], room, len(names))
+        self._remember(pod, slots[passes], open_nodes, len(names))
         return answer
 
     def prioritize(self, pod: PodRecord, names: Sequence[str]) -> list[int]:
@@ -101,13 +101,13 @@ class Extender:
                 if (enough := self._enough(evaluation, node, eviction))
             }
         if kept and pod.uid:
-            self._keep_room_for(pod)
+            self._promise_to_preemptor(pod)
         elif proposed and pod.uid:
-            refused = self.refused.get(pod.key)
-            if refused is None or refused.uid != pod.uid or refused.woken:
-                refused = self._refuse(pod, evaluation.feasible, 0)
-            refused.victims = {node: each.uids for node, each in islice(proposed.items(), _WATCHED_EVICTIONS)}
-            refused.revision = -1
+            aside = self.set_aside.get(pod.key)
+            if aside is None or aside.uid != pod.uid or aside.woken:
+                aside = self._put_aside(pod, evaluation.feasible, 0)
+            aside.victims = {node: each.uids for node, each in islice(proposed.items(), _WATCHED_EVICTIONS)}
+            aside.revision = -1
         return kept
 
     def assume(self, key: str, uid: str, node: str) -> PodRecord:
@@ -133,7 +133,7 @@ class Extender:
             raise BindError(f"pod {key} does not fit {node}: {', '.join(each.reason for each in reasons)}")
         cluster.assume(pod, slot)
         self.promises.withdraw(key)
-        self.refused.pop(key, None)
+        self.set_aside.pop(key, None)
         return pod
 
     def adopt_waiting(self) -> None:
@@ -141,38 +141,38 @@ class Extender:
         for pod in self._cluster.pods.values():
             shown = pod.unscheduled
             if shown and shown.reason == UNSCHEDULABLE and not self._engine.takes(pod):
-                earlier = self.refused.get(pod.key)
-                self.refused[pod.key] = Refused(pod.uid, self._clock(), earlier.victims if earlier else {})
+                earlier = self.set_aside.get(pod.key)
+                self.set_aside[pod.key] = SetAside(pod.uid, self._clock(), earlier.victims if earlier else {})
                 if pod.nominated_to:
-                    self._keep_room_for(pod)
+                    self._promise_to_preemptor(pod)
 
-    def refused_in_order(self) -> list[str]:
+    def set_aside_in_order(self) -> list[str]:
         """By priority, so that those woken first are those that kube-scheduler would try first."""
         pods = self._cluster.pods
-        return sorted(self.refused, key=lambda key: -pods[key].priority if key in pods else 0)
+        return sorted(self.set_aside, key=lambda key: -pods[key].priority if key in pods else 0)
 
     def due(self, key: str) -> PodRecord | None:
         """The refused pod, if kube-scheduler should try it again."""
         cluster = self._cluster
-        refused, pod = self.refused.get(key), cluster.pods.get(key)
-        if refused is None:
+        aside, pod = self.set_aside.get(key), cluster.pods.get(key)
+        if aside is None:
             return None
-        if pod is None or pod.uid != refused.uid:
-            if self._clock() - refused.since > _UNSEEN_SECONDS:
-                del self.refused[key]
+        if pod is None or pod.uid != aside.uid:
+            if self._clock() - aside.since > _UNSEEN_SECONDS:
+                del self.set_aside[key]
             return None
         if pod.placed or pod.terminating or pod.finished or self._engine.takes(pod):
-            del self.refused[key]
+            del self.set_aside[key]
             return None
-        if refused.woken or refused.revision == cluster.revision:
+        if aside.woken or aside.revision == cluster.revision:
             return None
         # Read before the trial of promised pods raises it, so that the pod is checked again when they lapse.
         revision = cluster.revision
         evaluation = Evaluation(cluster, pod, for_extender=True)
-        room = _uncontested(evaluation.feasible, self.promises.contested(pod))
-        if refused.could_use(room) or self._could_preempt(evaluation, refused.victims):
+        open_nodes = _uncontested(evaluation.feasible, self.promises.contested(pod))
+        if aside.could_use(open_nodes) or self._could_preempt(evaluation, aside.victims):
             return pod
-        refused.revision = revision
+        aside.revision = revision
         return None
 
     def _slots(self, names: Sequence[str]) -> Vector:
@@ -197,29 +197,29 @@ class Extender:
         for check in contested:
             yield check.refused, f"{check.reason}, {PROMISED}", True
 
-    def _remember(self, pod: PodRecord, passed: Vector, room: Mask, offered: int) -> None:
+    def _remember(self, pod: PodRecord, passed: Vector, open_nodes: Mask, offered: int) -> None:
         if not (pod.uid and offered):
             # A hand-written call, after which nothing is bound and nobody waits.
             return
         self.promises.withdraw(pod.key)
         if not len(passed):
-            self._refuse(pod, room, offered)
+            self._put_aside(pod, open_nodes, offered)
             return
-        self.refused.pop(pod.key, None)
+        self.set_aside.pop(pod.key, None)
         if self._binds and self._cluster.policy != _NO_POLICY:
             self.promises.make(pod, passed)
 
-    def _keep_room_for(self, preemptor: PodRecord) -> None:
+    def _promise_to_preemptor(self, preemptor: PodRecord) -> None:
         if self._cluster.policy != _NO_POLICY:
             self.promises.make_for_preemptor(preemptor.key)
 
-    def _refuse(self, pod: PodRecord, room: Mask, offered: int) -> Refused:
-        refused = self.refused.get(pod.key)
-        if refused is None or refused.uid != pod.uid:
-            refused = self.refused[pod.key] = Refused(pod.uid, self._clock(), {})
-        refused.victims = {}
-        refused.again(room, offered, len(self._cluster.nodes))
-        return refused
+    def _put_aside(self, pod: PodRecord, open_nodes: Mask, offered: int) -> SetAside:
+        aside = self.set_aside.get(pod.key)
+        if aside is None or aside.uid != pod.uid:
+            aside = self.set_aside[pod.key] = SetAside(pod.uid, self._clock(), {})
+        aside.victims = {}
+        aside.again(open_nodes, offered, len(self._cluster.nodes))
+        return aside
 
     def _could_preempt(self, evaluation: Evaluation, victims: Victims) -> bool:
         return any(self._enough(evaluation, node, Eviction(uids)) for node, uids in victims.items())

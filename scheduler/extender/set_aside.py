@@ -21,20 +21,20 @@ Victims = dict[str, list[str]]
 
 
 @dataclass(slots=True)
-class Refused:
+class SetAside:
     uid: str
     since: float
     victims: Victims
     """Evictions that kube-scheduler proposed, and that were not enough."""
     passed_over: int = 0
-    """One bit a slot: the nodes that had room, and that kube-scheduler did not offer."""
+    """One bit a slot: the nodes that were open to it, and that kube-scheduler did not offer."""
     samples_left: int = 0
     revision: int = -1
     """Of the cluster, when the pod last had nowhere new to go."""
     woken: bool = False
 
-    def again(self, room: Mask, offered: int, nodes: int) -> None:
-        bits = _bits(room)
+    def again(self, open_nodes: Mask, offered: int, nodes: int) -> None:
+        bits = _bits(open_nodes)
         if offered < _SMALLEST_SAMPLE:
             self.samples_left = 0
         elif bits & ~self.passed_over:
@@ -43,9 +43,9 @@ class Refused:
             self.samples_left = max(0, self.samples_left - 1)
         self.passed_over, self.revision, self.woken = bits, -1, False
 
-    def could_use(self, room: Mask) -> bool:
+    def could_use(self, open_nodes: Mask) -> bool:
         """A node that kube-scheduler refuses for reasons of its own, such as a volume, must not count."""
-        bits = _bits(room)
+        bits = _bits(open_nodes)
         self.passed_over &= bits
         return bool(bits if self.samples_left else bits & ~self.passed_over)
 

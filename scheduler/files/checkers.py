@@ -25,7 +25,7 @@ class Findings:
     warnings: list[tuple[Path, str]] = field(default_factory=list)
 
 
-Shape = Callable[[Any, Path, Findings], Any]
+Checker = Callable[[Any, Path, Findings], Any]
 
 # Found in the wrong place, one of these was indented wrongly, and ignoring it would change the answer.
 _SCHEDULING_NAMES = """affinity allocatable containers cpu hostNetwork initContainers limits memory
@@ -79,7 +79,7 @@ def flag(value: Any, path: Path, findings: Findings) -> bool:
     return value
 
 
-def integer(least: int = -(2**31), most: int = 2**31 - 1) -> Shape:
+def integer(least: int = -(2**31), most: int = 2**31 - 1) -> Checker:
     def check(value: Any, path: Path, findings: Findings) -> int:
         if type(value) is float and value.is_integer():
             value = int(value)
@@ -92,7 +92,7 @@ def integer(least: int = -(2**31), most: int = 2**31 - 1) -> Shape:
     return check
 
 
-def one_of(words: str) -> Shape:
+def one_of(words: str) -> Checker:
     """Empty text passes too: to Kubernetes it means that the field is unset."""
     choices = words.split()
 
@@ -116,7 +116,7 @@ def amount(value: Any, path: Path, findings: Findings) -> str:
     return str(value).strip()
 
 
-def amounts(plain_names: str, *, others: bool = False) -> Shape:
+def amounts(plain_names: str, *, others: bool = False) -> Checker:
     """Quantities by resource. A name without a domain must be a plain name, unless `others` may be."""
     plain = plain_names.split()
 
@@ -164,11 +164,13 @@ def text_map(value: Any, path: Path, findings: Findings) -> dict[str, str]:
     }
 
 
-def list_of(shape: Shape) -> Shape:
+def list_of(checker: Checker) -> Checker:
     def check(value: Any, path: Path, findings: Findings) -> list[Any]:
         if type(value) is not list:
             raise _expected("a list", value, path)
-        return [shape(item, (path, index), findings) for index, item in enumerate(value) if item is not None]
+        return [
+            checker(item, (path, index), findings) for index, item in enumerate(value) if item is not None
+        ]
 
     return check
 
@@ -196,27 +198,27 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
-def record(*, needs: str = "", also: str = "", growing: bool = False, **fields: Shape) -> Shape:
+def record(*, needs: str = "", also: str = "", growing: bool = False, **fields: Checker) -> Checker:
     """A mapping with known `fields`, of which it `needs` some. Those named in `also` are `unread`.
 
     Kubernetes adds fields to a `growing` record in most releases, so one that looks like no slip of the
     hand draws only a warning there.
     """
-    shapes = dict.fromkeys(also.split(), unread) | fields
+    checkers = dict.fromkeys(also.split(), unread) | fields
     required = needs.split()
-    _field_names.update(shapes)
+    _field_names.update(checkers)
 
     def check(value: Any, path: Path, findings: Findings) -> dict[str, Any]:
         if type(value) is not dict:
             raise _expected("a mapping", value, path)
         tidy = {}
         for name, written in value.items():
-            shape = shapes.get(name)
-            if shape is None:
-                _judge_unknown(name, value, shapes, growing, path, findings)
-                shape = anything
+            checker = checkers.get(name)
+            if checker is None:
+                _judge_unknown(name, value, checkers, growing, path, findings)
+                checker = anything
             if written is not None:
-                tidy[name] = shape(written, (path, name), findings)
+                tidy[name] = checker(written, (path, name), findings)
         for name in required:
             if tidy.get(name) in (None, "", []):
                 raise FieldError((path, name), "is missing or empty. If it is there, check its indentation")

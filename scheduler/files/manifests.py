@@ -143,7 +143,7 @@ def _checked(where: str, body: Object, namespace: str, found: Manifests) -> Mani
         f"{where}: {kind} {str(written.get('name') or written.get('generateName') or 'with no name')[:253]}"
     )
     try:
-        body = schema.shape(body, None, findings)
+        body = schema.checker(body, None, findings)
     except FieldError as error:
         raise UserError(f"{title}: {error}") from error
     found.warnings += (f"{title}: {spell(path)}: {advice}" for path, advice in findings.warnings)

@@ -3,10 +3,10 @@
 from typing import Any
 
 from scheduler.files.checkers import (
+    Checker,
     FieldError,
     Findings,
     Path,
-    Shape,
     amount,
     amounts,
     anything,
@@ -51,7 +51,7 @@ METADATA = record(
 )
 
 
-def _requirements(operators: str) -> Shape:
+def _requirements(operators: str) -> Checker:
     fields = record(key=text, operator=one_of(operators), values=TEXTS, needs="key operator")
 
     def check(value: Any, path: Path, findings: Findings) -> Any:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from scheduler.files import pod_schema as pod
 from scheduler.files.checkers import (
-    Shape,
+    Checker,
     amount,
     amounts,
     anything,
@@ -24,7 +24,7 @@ from scheduler.model import policy_schema
 class Schema(NamedTuple):
     api_version: str
     namespaced: bool
-    shape: Shape
+    checker: Checker
 
 
 def _kind(api_version: str, *, namespaced: bool, needs: str = "", **fields: Any) -> Schema:
@@ -32,11 +32,11 @@ def _kind(api_version: str, *, namespaced: bool, needs: str = "", **fields: Any)
     return Schema(api_version, namespaced, record(needs=f"metadata {needs}", **fields))
 
 
-def _workload(api_version: str, spec: Shape) -> Schema:
+def _workload(api_version: str, spec: Checker) -> Schema:
     return _kind(api_version, namespaced=True, needs="spec", spec=spec)
 
 
-def _templated(also: str, **fields: Any) -> Shape:
+def _templated(also: str, **fields: Any) -> Checker:
     fields = {"selector": LABEL_SELECTOR, "template": POD_TEMPLATE} | fields
     return record(also=also, needs="template", growing=True, **fields)
 

@@ -24,7 +24,7 @@ class Pod(NamedTuple):
     node_selector: dict[str, str]
 
 
-class Outcome(NamedTuple):
+class Result(NamedTuple):
     node: str | None
     message: str
 
@@ -53,14 +53,14 @@ def add_nodes(api: Api) -> None:
     api.create_all(map(_node_manifest, NODES))
 
 
-def place_with_kube_scheduler(plane: ControlPlane) -> dict[str, Outcome]:
+def place_with_kube_scheduler(plane: ControlPlane) -> dict[str, Result]:
     """Leaves the nodes empty again."""
     scheduler = plane.start_kube_scheduler()
-    outcomes = _place(plane.api, scheduler, "default-scheduler")
+    results = _place(plane.api, scheduler, "default-scheduler")
     scheduler.kill()
     for kind in ("pods", "events"):
         plane.api.send("DELETE", plane.api.path(kind), {"gracePeriodSeconds": 0})
-    return outcomes
+    return results
 
 
 def start_loadline(plane: ControlPlane) -> Process:
@@ -75,18 +75,18 @@ def start_loadline(plane: ControlPlane) -> Process:
     return plane.workspace.start("loadline", [sys.executable, "-P", "-m", "scheduler", "run", *flags])
 
 
-def place_with_loadline(api: Api, loadline: Process) -> dict[str, Outcome]:
+def place_with_loadline(api: Api, loadline: Process) -> dict[str, Result]:
     return _place(api, loadline, "loadline")
 
 
-def _place(api: Api, scheduler: Process, scheduler_name: str) -> dict[str, Outcome]:
+def _place(api: Api, scheduler: Process, scheduler_name: str) -> dict[str, Result]:
     """One pod at a time, so that both schedulers meet them in the same order."""
 
-    def place(pod: Pod) -> Outcome:
+    def place(pod: Pod) -> Result:
         api.create(_pod_manifest(pod, scheduler_name))
         scheduler.wait_for(lambda: _verdict(api.get("pods", pod.name)), f"decide on {pod.name}")
         decided = api.get("pods", pod.name)
-        return Outcome(decided["spec"].get("nodeName"), _verdict(decided).get("message", ""))
+        return Result(decided["spec"].get("nodeName"), _verdict(decided).get("message", ""))
 
     return {pod.name: place(pod) for pod in PODS}
 

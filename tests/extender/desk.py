@@ -38,7 +38,7 @@ class Desk(World):
 
     def due(self):
         """The pods to wake."""
-        return [pod.name for key in self.extender.refused_in_order() if (pod := self.extender.due(key))]
+        return [pod.name for key in self.extender.set_aside_in_order() if (pod := self.extender.due(key))]
 
     def _seen(self, pod):
         return self.add(pod).pod(pod["metadata"]["name"])

@@ -152,7 +152,7 @@ def test_a_pod_that_is_gone_or_bound_is_forgotten(end):
     end(desk)
     desk.now = 60
     assert desk.due() == []
-    assert desk.extender.refused == {}
+    assert desk.extender.set_aside == {}
 
 
 def urgent(name="urgent", **status):
@@ -210,7 +210,7 @@ def test_a_new_leader_wakes_the_waiting_pods_that_fit_by_priority():
     assert desk.due() == ["high", "low"]
 
     # Another replica may have refused it again between two terms of this one.
-    desk.extender.refused["default/low"].woken = True
+    desk.extender.set_aside["default/low"].woken = True
     assert desk.due() == ["high"]
     desk.extender.adopt_waiting()
     assert desk.due() == ["high", "low"]

@@ -35,14 +35,14 @@ _MAX_PLACEMENTS = 6_000
 _NEAR_ENOUGH = 0.75
 
 
-class Change(msgspec.Struct):
+class Adjustment(msgspec.Struct):
     kind: str
     text: str
 
 
 class Suggestion(msgspec.Struct, rename="camel"):
     text: str
-    changes: list[Change]
+    changes: list[Adjustment]
     node: str | None
     """Where the pod would then go. None for a gang."""
     node_count: int
@@ -114,7 +114,7 @@ def lower_minimum(cluster: Cluster, members: list[PodRecord], fitting: int, star
     slots = try_gang(cluster, members, fitting).slots if fitting else {}
     if not fitting or len(slots) < fitting:
         return []
-    change = Change("GangMinimum", f"lower the gang's minimum to {started + fitting}")
+    change = Adjustment("GangMinimum", f"lower the gang's minimum to {started + fitting}")
     return [_suggestion([change], None, len(set(slots.values())))]
 
 
@@ -205,17 +205,17 @@ def _changed(cluster: Cluster, pods: list[PodRecord], steps: Sequence[Step]) -> 
         yield
 
 
-def _described(pods: list[PodRecord], steps: list[Step]) -> list[Change]:
+def _described(pods: list[PodRecord], steps: list[Step]) -> list[Adjustment]:
     before = [shape.spec for shape in dict.fromkeys(pod.shape for pod in pods)]
     after = [_edited(spec, [each for each in steps if isinstance(each, Cap)]) for spec in before]
     return [
-        Change(each.kind, each.text(before, after) if isinstance(each, Cap) else each.text)
+        Adjustment(each.kind, each.text(before, after) if isinstance(each, Cap) else each.text)
         # A limit that is taken from a request must come after the change to that request.
         for each in sorted(steps, key=lambda each: (each.kind == "Limit", isinstance(each, Cap)))
     ]
 
 
-def _suggestion(changes: list[Change], node: str | None, node_count: int, lead: str = "") -> Suggestion:
+def _suggestion(changes: list[Adjustment], node: str | None, node_count: int, lead: str = "") -> Suggestion:
     *others, last = (each.text for each in changes)
     text = lead + (f"{', '.join(others)}, and {last}" if others else last)
     return Suggestion(text[0].upper() + text[1:], changes, node, node_count)

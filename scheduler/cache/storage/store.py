@@ -37,7 +37,7 @@ KINDS: dict[str, type[Object]] = {
 }
 
 
-class Promise(NamedTuple):
+class ClaimAllocation(NamedTuple):
     """How a waiting claim is to be met: by an existing volume, or else by one provisioned for a node."""
 
     claim_key: str
@@ -63,7 +63,7 @@ class Storage:
         self.attached = Attached()
         self.claim_users: Tally[str] = Tally()
         self.disk_users: Tally[Disk] = Tally()
-        self.promised: dict[PodRecord, tuple[Promise, ...]] = {}
+        self.promised: dict[PodRecord, tuple[ClaimAllocation, ...]] = {}
         self._attachments: dict[str, VolumeAttachment] = {}
         self._stores: dict[type[Object], dict[str, Any]] = {
             PersistentVolumeClaim: self.claims,
@@ -78,8 +78,8 @@ class Storage:
         self._volumes_naming = _Index()
         self._attachments_of = _Index()
         # Pods that share a claim share its promise, which lasts until the last of them is released.
-        self._promises: dict[tuple[str, str], Promise] = {}
-        self._promise_holders: dict[Promise, int] = {}
+        self._promises: dict[tuple[str, str], ClaimAllocation] = {}
+        self._promise_holders: dict[ClaimAllocation, int] = {}
         self._promised_volumes: dict[str, int] = {}
 
     def put(self, kind: str, key: str, obj: Object | None) -> bool:
@@ -111,7 +111,7 @@ class Storage:
         found = [*map(self._attachable, claim_keys(pod)), *(each.attachable for each in pod.volumes)]
         return [each for each in found if each]
 
-    def promise_to(self, claim: PersistentVolumeClaim) -> Promise | None:
+    def promise_to(self, claim: PersistentVolumeClaim) -> ClaimAllocation | None:
         return self._promises.get((claim.metadata.key, claim.metadata.uid))
 
     def set_aside_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
@@ -127,7 +127,7 @@ class Storage:
                 return volume
         return None
 
-    def reserve(self, pod: PodRecord, promises: tuple[Promise, ...]) -> None:
+    def reserve(self, pod: PodRecord, promises: tuple[ClaimAllocation, ...]) -> None:
         self.promised[pod] = promises
         for promise in promises:
             if bump(self._promise_holders, promise, 1) == 1:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Protocol
 
-from scheduler.controller.operator.observed import Body, Change, Observed
+from scheduler.controller.operator.observed import Body, Observed, StatusPatch
 
 _ENDED = ("Finished", "Failed")
 
@@ -57,7 +57,7 @@ class GroupStatus:
     def forget(self, key: str) -> None:
         self._written.discard(key)
 
-    def changes(self, targets: Collection[Observed]) -> Iterator[Change]:
+    def changes(self, targets: Collection[Observed]) -> Iterator[StatusPatch]:
         gangs = self._counts()
         for target in targets:
             gang, old = gangs.get(target.key), target.status
@@ -73,7 +73,7 @@ class GroupStatus:
             # Other writers leave a count of zero out.
             if any(old.get(field, 0) != value for field, value in new.items()):
                 status = {"scheduleStartTime": target.seen_at, **old, **new}
-                yield Change(target, status, only_figures=new["phase"] == old.get("phase"))
+                yield StatusPatch(target, status, only_figures=new["phase"] == old.get("phase"))
 
 
 def _only_lost_members(gang: GangCounts, status: Body) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.controller.operator.kopf_watch import WatchEnded, watch
-from scheduler.controller.operator.observed import Body, Change, Observed, Statuses
+from scheduler.controller.operator.observed import Body, Observed, Statuses, StatusPatch
 from scheduler.kube.client import ApiClient, Lane, NoReply
 from scheduler.kube.resources import Resource
 
@@ -28,7 +28,7 @@ _WATCH_SECONDS = 3600.0
 class _Attempt(NamedTuple):
     at: float = -_QUIET_SECONDS
     failed: bool = False
-    change: Change | None = None
+    change: StatusPatch | None = None
 
 
 class Keeper:
@@ -97,17 +97,17 @@ class Keeper:
             if change.target.key in self._targets:
                 self._attempts[change.target.key] = _Attempt(time.monotonic(), not written, change)
 
-    def _last_attempt(self, change: Change) -> _Attempt:
+    def _last_attempt(self, change: StatusPatch) -> _Attempt:
         return self._attempts.get(change.target.key, _Attempt())
 
-    def _is_due(self, change: Change) -> bool:
+    def _is_due(self, change: StatusPatch) -> bool:
         last = self._last_attempt(change)
         # Either the watch has yet to show that write, or this cluster's CRD drops one of its fields.
         if change == last.change and not last.failed:
             return False
         return not (last.failed or change.only_figures) or time.monotonic() >= last.at + _QUIET_SECONDS
 
-    async def _write(self, change: Change) -> bool:
+    async def _write(self, change: StatusPatch) -> bool:
         target = change.target
         patch = [
             # The server refuses the write if the object is no longer the one that it describes.

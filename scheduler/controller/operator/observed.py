@@ -19,7 +19,7 @@ class Observed(NamedTuple):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
-class Change(NamedTuple):
+class StatusPatch(NamedTuple):
     target: Observed
     status: Body
     # Figures that follow every binding are written less often than a verdict.
@@ -34,4 +34,4 @@ class Statuses(Protocol):
 
     def forget(self, key: str) -> None: ...
 
-    def changes(self, targets: Collection[Observed]) -> Iterator[Change]: ...
+    def changes(self, targets: Collection[Observed]) -> Iterator[StatusPatch]: ...

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from scheduler.controller.operator.observed import Body, Change, Observed
+from scheduler.controller.operator.observed import Body, Observed, StatusPatch
 from scheduler.model.policy import Policy, PolicyUsage
 from scheduler.model.policy_document import PolicyError, parse_policy, parse_resource
 from scheduler.model.quantity import to_quantity
@@ -45,11 +45,11 @@ class PolicyStatus:
     def forget(self, key: str) -> None:
         """A policy made again under the same name has another UID, which `observe` notices."""
 
-    def changes(self, targets: Collection[Observed]) -> Iterator[Change]:
+    def changes(self, targets: Collection[Observed]) -> Iterator[StatusPatch]:
         for target in targets:
             status = self._status(target)
             if status != target.status:
-                yield Change(
+                yield StatusPatch(
                     target, status, all(status.get(key) == target.status.get(key) for key in _VERDICT)
                 )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
-from scheduler.engine.gangs.victims import RoomFinder, Yields
+from scheduler.engine.gangs.victims import VictimFinder, Yields
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import Refusal, refusal_of
 from scheduler.engine.placement.streak import Streak
@@ -24,7 +24,7 @@ _MAX_DOMAINS = 32
 
 
 @dataclass
-class Outcome:
+class Arrangement:
     slots: dict[PodRecord, int] = field(default_factory=dict)
     victims: dict[PodRecord, list[PodRecord]] = field(default_factory=dict)
     refusal: Refusal | None = None
@@ -32,7 +32,7 @@ class Outcome:
     wakes: int = 0
 
 
-class GangTrial:
+class Arranger:
     """Exact packing is intractable, so it tries the few orders and choices that most often succeed."""
 
     def __init__(self, cluster: Cluster, members: list[PodRecord], need: int, rng: random.Random) -> None:
@@ -45,7 +45,7 @@ class GangTrial:
 
         self._members = sorted(members, key=size, reverse=True)
 
-    def best(self, preferred: Mapping[PodRecord, str], yields: Yields | None = None) -> Outcome:
+    def best(self, preferred: Mapping[PodRecord, str], yields: Yields | None = None) -> Arrangement:
         """The first outcome that reaches the minimum, or else the one that comes nearest."""
         best, wakes = None, 0
         for members, choose in self._strategies(preferred):
@@ -79,15 +79,15 @@ class GangTrial:
                 if room[number]:
                     yield members, partial(self._within, label.numbers == number)
 
-    def _run(self, members: list[PodRecord], choose: _Choose | None, yields: Yields | None) -> Outcome:
-        cluster, outcome = self._cluster, Outcome()
+    def _run(self, members: list[PodRecord], choose: _Choose | None, yields: Yields | None) -> Arrangement:
+        cluster, outcome = self._cluster, Arrangement()
         try:
             left = self._place(members, choose, None, outcome)
             # A member may have needed one that came after it.
             if outcome.slots and any(each.shape.constraints.affinity for each in left):
                 left = self._place(left, choose, None, outcome)
             if yields:
-                self._place(left, choose, RoomFinder(cluster, yields, self._rng), outcome)
+                self._place(left, choose, VictimFinder(cluster, yields, self._rng), outcome)
         finally:
             for pod, slot in outcome.slots.items():
                 if pod.volumes:
@@ -98,7 +98,11 @@ class GangTrial:
         return outcome
 
     def _place(
-        self, members: list[PodRecord], choose: _Choose | None, finder: RoomFinder | None, outcome: Outcome
+        self,
+        members: list[PodRecord],
+        choose: _Choose | None,
+        finder: VictimFinder | None,
+        outcome: Arrangement,
     ) -> list[PodRecord]:
         """Returns those that found no node."""
         cluster, streak = self._cluster, Streak(self._cluster)
@@ -123,7 +127,7 @@ class GangTrial:
         return left
 
     def _evaluate(
-        self, pod: PodRecord, choose: _Choose | None, finder: RoomFinder | None, outcome: Outcome
+        self, pod: PodRecord, choose: _Choose | None, finder: VictimFinder | None, outcome: Arrangement
     ) -> int | None:
         evaluation = Evaluation(self._cluster, pod)
         slot = choose(evaluation) if choose else evaluation.best_slot(self._rng)

@@ -9,7 +9,7 @@ from scheduler.cache.columns import Mask
 from scheduler.cache.gangs import Gang, GangError
 from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_GANG, Decision
 from scheduler.engine.eviction import preemption
-from scheduler.engine.gangs.arranger import GangTrial, Outcome
+from scheduler.engine.gangs.arranger import Arrangement, Arranger
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import Refusal
 from scheduler.engine.placer import Placer
@@ -62,14 +62,14 @@ class GangPlacer:
         holds = self._cluster.holds
         held = {each: holds.pop(each) for each in members if each in holds}
         try:
-            trial = GangTrial(self._cluster, members, need, self._placer.rng)
+            trial = Arranger(self._cluster, members, need, self._placer.rng)
             preferred = {each: hold.node for each, hold in held.items()}
             outcome = trial.best(preferred)
-            cleared, kept = Outcome(), held
+            cleared, kept = Arrangement(), held
             if len(outcome.slots) < need and not self._awaits_victims(held):
                 cleared, kept = self._preempt(gang.key, trial, members, preferred), {}
                 if len(cleared.slots) < need:
-                    cleared, kept = Outcome(), self._reserve(gang.key, trial, held, need, progress)
+                    cleared, kept = Arrangement(), self._reserve(gang.key, trial, held, need, progress)
         finally:
             holds.update(held)
         if len(outcome.slots) >= need:
@@ -99,7 +99,7 @@ class GangPlacer:
         members = [pod] if progress.told == refusal and not holders else self._members(gang)
         return self._park(gang, members, refusal)
 
-    def _start(self, key: str, members: list[PodRecord], outcome: Outcome) -> list[Decision]:
+    def _start(self, key: str, members: list[PodRecord], outcome: Arrangement) -> list[Decision]:
         del self._progress[key]
         binds: list[Decision] = []
         for pod, slot in outcome.slots.items():
@@ -115,7 +115,7 @@ class GangPlacer:
         gang: Gang,
         members: list[PodRecord],
         refusal: Refusal,
-        cleared: Outcome,
+        cleared: Arrangement,
         kept: dict[PodRecord, Hold],
     ) -> list[Decision]:
         evictions: list[Decision] = []
@@ -146,13 +146,13 @@ class GangPlacer:
         return any(map(preemption.is_leaving, neighbours))
 
     def _preempt(
-        self, key: str, trial: GangTrial, members: list[PodRecord], preferred: dict[PodRecord, str]
-    ) -> Outcome:
+        self, key: str, trial: Arranger, members: list[PodRecord], preferred: dict[PodRecord, str]
+    ) -> Arrangement:
         cluster, highest = self._cluster, max(pod.priority for pod in members)
         if cluster.policy.preemption is Preemption.NEVER or all(
             each >= highest for each, _ in cluster.priorities
         ):
-            return Outcome()
+            return Arrangement()
 
         def yields(member: PodRecord, other: PodRecord) -> bool:
             return (
@@ -168,7 +168,7 @@ class GangPlacer:
         return trial.best(preferred, yields)
 
     def _reserve(
-        self, key: str, trial: GangTrial, held: dict[PodRecord, Hold], need: int, progress: _Progress
+        self, key: str, trial: Arranger, held: dict[PodRecord, Hold], need: int, progress: _Progress
     ) -> dict[PodRecord, Hold]:
         """The holds that the gang should have now. Only the gang that has waited longest has any."""
         cluster, now = self._cluster, self._placer.clock()
@@ -216,7 +216,7 @@ class GangPlacer:
         return gang is not None and gang.key == key
 
 
-def _refusal(key: str, minimum: int, need: int, outcome: Outcome) -> Refusal:
+def _refusal(key: str, minimum: int, need: int, outcome: Arrangement) -> Refusal:
     cause = outcome.refusal or Refusal(UNSCHEDULABLE, "", 0)
     wanted = f"its minimum of {minimum}" if need == minimum else f"the {need} more that it needs"
     message = (

@@ -21,7 +21,7 @@ _SEARCHES_BEFORE_RANKING = 10
 _harm = attrgetter("harm")
 
 
-class RoomFinder:
+class VictimFinder:
     """Good for one trial, which must take every candidate that it is given."""
 
     def __init__(self, cluster: Cluster, yields: Yields, rng: random.Random) -> None:

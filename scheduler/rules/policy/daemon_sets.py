@@ -18,26 +18,26 @@ from scheduler.rules.rule import Attempt, Check, Filter, Scope
 PORT_REASON = "node(s) keep a requested host port for a DaemonSet"
 
 
-class Held(NamedTuple):
+class Awaited(NamedTuple):
     amounts: dict[str, Vector]
     allowed: dict[str, Vector]
     """What is left for other pods. It does not bind a node that no DaemonSet belongs on."""
     ports: list[tuple[str, HostPort, Mask]]
 
 
-def held_for_daemon_sets(cluster: Cluster) -> Held:
-    return cluster.daemon_memo.get("held", lambda: _held(cluster))
+def awaited_daemons(cluster: Cluster) -> Awaited:
+    return cluster.daemon_memo.get("awaited", lambda: _awaited(cluster))
 
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     if not cluster.policy.reserve_for_daemon_sets or pod.is_add_on:
         return
-    held = held_for_daemon_sets(cluster)
+    awaited = awaited_daemons(cluster)
     for resource in node_requests(attempt):
-        if resource in held.allowed:
-            yield _leaves_room(attempt, resource, held.allowed[resource])
-    for key, port, nodes in held.ports:
+        if resource in awaited.allowed:
+            yield _leaves_room(attempt, resource, awaited.allowed[resource])
+    for key, port, nodes in awaited.ports:
         if any(map(port.clashes_with, pod.shape.host_ports)):
             yield _leaves_port(key, port, nodes)
 
@@ -59,20 +59,20 @@ def _leaves_port(key: str, port: HostPort, nodes: Mask) -> Check:
     )
 
 
-def _held(cluster: Cluster) -> Held:
-    held, hosts = Held({}, {}, []), np.zeros_like(cluster.nodes.present)
+def _awaited(cluster: Cluster) -> Awaited:
+    awaited, hosts = Awaited({}, {}, []), np.zeros_like(cluster.nodes.present)
     for key, shape in cluster.workloads.daemon_sets.items():
-        awaited = _belongs(cluster, shape)
-        hosts |= awaited
+        missing = _belongs(cluster, shape)
+        hosts |= missing
         if counts := cluster.daemon_pods.get(key):
-            awaited &= counts.vector(cluster.slots) == 0
+            missing &= counts.vector(cluster.slots) == 0
         for resource, amount in shape.demand.requests.items():
-            added = held.amounts.get(resource, 0) + awaited * min(amount, CEILING)
-            held.amounts[resource] = np.minimum(added, CEILING)
-        held.ports.extend((key, port, awaited) for port in shape.host_ports)
-    for resource, amounts in held.amounts.items():
-        held.allowed[resource] = only_in(hosts, np.maximum(allowance(cluster, resource) - amounts, 0))
-    return held
+            added = awaited.amounts.get(resource, 0) + missing * min(amount, CEILING)
+            awaited.amounts[resource] = np.minimum(added, CEILING)
+        awaited.ports.extend((key, port, missing) for port in shape.host_ports)
+    for resource, amounts in awaited.amounts.items():
+        awaited.allowed[resource] = only_in(hosts, np.maximum(allowance(cluster, resource) - amounts, 0))
+    return awaited
 
 
 def _belongs(cluster: Cluster, shape: Shape) -> Mask:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
-from scheduler.cache.storage.store import Promise
+from scheduler.cache.storage.store import ClaimAllocation
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.rules.matching import named
 from scheduler.rules.volumes.choice import Choice
@@ -33,16 +33,16 @@ class Matching:
         for claim in [claim for claim in claims if claim.metadata.key in pins] + others:
             self._provision(claim, self._unmatched(claim.metadata.key))
 
-    def promises(self, slot: int) -> Iterator[Promise]:
+    def promises(self, slot: int) -> Iterator[ClaimAllocation]:
         """For a node on which every claim is met."""
         for claim in self._claims:
             key, uid = claim.metadata.key, claim.metadata.uid
             if self._unmatched(key)[slot]:
-                yield Promise(key, uid, node=self._cluster.slots.names[slot])
+                yield ClaimAllocation(key, uid, node=self._cluster.slots.names[slot])
             elif key in self._own:
-                yield Promise(key, uid, volume=self._own[key].metadata.name)
+                yield ClaimAllocation(key, uid, volume=self._own[key].metadata.name)
             else:
-                yield Promise(key, uid, volume=self._choices[key].volume_on(key, slot))
+                yield ClaimAllocation(key, uid, volume=self._choices[key].volume_on(key, slot))
 
     def _pinned_to(self, claim: PersistentVolumeClaim) -> str | None:
         promise = self._storage.promise_to(claim)

@@ -41,7 +41,7 @@ class Waker:
             adopted = active
             if active:
                 await self._wake_those_due()
-            REFUSED_PODS.set(len(self._extender.refused) if active else 0)
+            REFUSED_PODS.set(len(self._extender.set_aside) if active else 0)
             # Many pods that never fit must not take the processor from those that do.
             rest = 4 * (time.process_time() - started)
             await asyncio.sleep(min(max(rest, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS))
@@ -50,14 +50,14 @@ class Waker:
         self._extender.promises.prune()
         due: list[PodRecord] = []
         pause_at = time.monotonic() + _SLICE_SECONDS
-        for key in self._extender.refused_in_order():
+        for key in self._extender.set_aside_in_order():
             try:
                 if pod := self._extender.due(key):
                     due.append(pod)
             except Exception:
                 # One odd pod must not stop the others.
                 log.exception("Loadline failed while deciding %s", key)
-                self._extender.refused.pop(key, None)
+                self._extender.set_aside.pop(key, None)
             # The first to be woken may take the room, and the rest then need no write.
             if len(due) == _WRITES_AT_ONCE or time.monotonic() > pause_at:
                 await asyncio.gather(asyncio.sleep(0), *map(self._wake, due))
@@ -65,11 +65,11 @@ class Waker:
         await asyncio.gather(*map(self._wake, due))
 
     async def _wake(self, pod: PodRecord) -> None:
-        refused = self._extender.refused.get(pod.key)
-        if refused is None:
+        aside = self._extender.set_aside.get(pod.key)
+        if aside is None:
             return
         # Set first, since kube-scheduler's next call can come before the reply to this write.
-        refused.woken = True
+        aside.woken = True
         patch = {"metadata": {"uid": pod.uid, "annotations": {RETRY_ANNOTATION: events.timestamp()}}}
         try:
             # Through the status, which a scheduler may write already, and which cannot change the spec.
@@ -82,11 +82,11 @@ class Waker:
                 guard=lambda: self._controller.deciding,
             )
         except NoReply:
-            refused.woken = False
+            aside.woken = False
             return
         if reply.ok:
             WAKE_UPS.inc()
         elif is_transient(reply.status):
-            refused.woken = False
+            aside.woken = False
         elif reply.status != 404:
             log.warning("Cannot have kube-scheduler try %s again: %s", pod.key, reply.message)

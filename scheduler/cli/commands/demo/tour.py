@@ -13,7 +13,7 @@ from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.kubelet import Kubelet
 from scheduler.sandbox.workspace import Process
 
-Outcomes = Mapping[str, demo.Outcome]
+Results = Mapping[str, demo.Result]
 
 
 def give_tour(*, keep: bool) -> None:
@@ -30,7 +30,7 @@ def give_tour(*, keep: bool) -> None:
             _stay_up(plane, loadline)
 
 
-def _show_pods(theirs: Outcomes, ours: Outcomes) -> None:
+def _show_pods(theirs: Results, ours: Results) -> None:
     output.line()
     output.table(
         ["POD", "REQUESTS", "MEMORY LIMIT", "KUBE-SCHEDULER", "LOADLINE"],
@@ -39,18 +39,18 @@ def _show_pods(theirs: Outcomes, ours: Outcomes) -> None:
                 pod.name,
                 _pairs(pod.requests) + (f", on {_pairs(pod.node_selector)}" if pod.node_selector else ""),
                 pod.memory_limit,
-                *(outcomes[pod.name].node or "(waits)" for outcomes in (theirs, ours)),
+                *(results[pod.name].node or "(waits)" for results in (theirs, ours)),
             ]
             for pod in demo.PODS
         ),
     )
-    for name, outcome in ours.items():
-        if not outcome.node:
+    for name, result in ours.items():
+        if not result.node:
             output.line()
-            output.line(f"{name} waits: {outcome.message}", colour="yellow")
+            output.line(f"{name} waits: {result.message}", colour="yellow")
 
 
-def _show_nodes(theirs: Outcomes, ours: Outcomes) -> None:
+def _show_nodes(theirs: Results, ours: Results) -> None:
     output.line()
     output.line("Memory limits against allocatable. Past 100%, a pod within its limit can get others killed.")
     output.line("Loadline runs with the policy `maxLimitRatio: {memory: 1}`.")
@@ -73,8 +73,8 @@ def _pairs(values: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
-def _limits(node: demo.Node, outcomes: Outcomes) -> str:
-    placed = (pod for pod in demo.PODS if outcomes[pod.name].node == node.name)
+def _limits(node: demo.Node, results: Results) -> str:
+    placed = (pod for pod in demo.PODS if results[pod.name].node == node.name)
     total = sum(quantity.amount(quantity.MEMORY, pod.memory_limit) for pod in placed)
     allocatable = quantity.amount(quantity.MEMORY, node.allocatable[quantity.MEMORY])
     return f"{quantity.to_quantity(quantity.MEMORY, total)} ({total / allocatable:.0%})"
