@@ -13,10 +13,11 @@ class Change(IntFlag):
     """Allocatable, capacity, declared features or CPU hard-capping."""
     POD_PLACED = auto()
     POD_LEFT = auto()
-    """Room came free: a pod was deleted, finished or shrank, or a hold on its behalf ended."""
+    """A pod was deleted, finished or shrank, or a hold on its behalf ended."""
     POD_RELABELLED = auto()
     """Or began to terminate."""
     NAMESPACES = auto()
     DAEMON_SETS = auto()
-    STORAGE = auto()
+    SUPPLY = auto()
+    """What an allocator hands out, such as volumes."""
     POLICY = auto()

@@ -1,50 +1,48 @@
 """The cache: every pod and node, and the counts that the rules read.
 
-    seen unbound --assume--> assumed --seen bound--> bound --deleted or finished--> gone
-         ^                      |
-         +------- forget -------+
+    seen unbound --place--> assumed --seen bound--> bound --deleted or finished--> gone
+         ^                     |
+         +------ unplace ------+
 
 An assumption never expires. It ends when the watch shows the pod bound or gone, or when the binder knows
 that the binding did not land.
 """
 
-from collections.abc import Iterable, Iterator
+import copy
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, TypeVar
 
+from scheduler.cache.allocator import Allocator
 from scheduler.cache.census import Census
 from scheduler.cache.changes import Change
 from scheduler.cache.columns import Ledger, Slots, Tally
 from scheduler.cache.gangs import Gangs
+from scheduler.cache.holds import Hold, Holds
 from scheduler.cache.memo import Memo
 from scheduler.cache.nodes import NodeRecord, Nodes
 from scheduler.cache.peers import PodCounts, TermCounts
 from scheduler.cache.shared_use import SharedUse
-from scheduler.cache.storage import store
+from scheduler.cache.trial import UndoLog
 from scheduler.cache.workloads import Workloads
 from scheduler.model.meta import Object
-from scheduler.model.node import Node
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import HostPort
 from scheduler.model.workloads import DaemonSet, PodGroup
 
-
-class Hold(NamedTuple):
-    """Room kept for a waiting pod from pods of no higher priority: a nomination, or a gang's reservation."""
-
-    node: str
-    reserved_by: str = ""
+_Allocator = TypeVar("_Allocator", bound=Allocator[Any])
+_NOWHERE = -1
 
 
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, allocators: Iterable[type[Allocator[Any]]]) -> None:
         self.slots = slots = Slots()
         self.nodes = Nodes(slots)
         self.pods: dict[str, PodRecord] = {}
         """Of every scheduler and in every phase."""
         self.pods_on: dict[int, dict[PodRecord, None]] = {}
-        self.holds: dict[PodRecord, Hold] = {}
+        self.holds = Holds()
         self.policy = Policy()
         self.policy_problem = ""
         self.requested = Ledger(slots)
@@ -60,20 +58,51 @@ class Cluster:
         self.shared = SharedUse()
         self.workloads = Workloads()
         self.gangs = Gangs()
-        self.storage = store.Storage(slots)
+        self.allocators = [each(slots) for each in allocators]
         self.census = Census()
         self.arrivals = 0
         """How many steps of `revision` only added a pod that is on no node."""
         self.revision = 0
-        """Rises with everything that could change a decision."""
+        """Rises with everything that could change a decision, in a trial too, and when that is undone."""
         self._changes = 0
+        self._undo = UndoLog()
+
+    @contextmanager
+    def trial(self, without: Iterable[PodRecord] = ()) -> Iterator[None]:
+        """Whatever is done inside to pods, nodes and holds is undone at the end, and wakes nobody.
+
+        It begins with the placed pods `without` off their nodes. Trials nest, and must not span an `await`.
+        """
+        changes, revision = self._changes, self.revision
+        try:
+            with self._undo.trial():
+                for pod in without:
+                    self.unplace(pod)
+                yield
+        finally:
+            self._changes = changes
+            self.revision += self.revision != revision
 
     def take_changes(self) -> int:
         """The `Change` flags raised since the last call."""
         changes, self._changes = self._changes, 0
         return changes
 
+    def allocator(self, kind: type[_Allocator]) -> _Allocator:
+        for each in self.allocators:
+            if isinstance(each, kind):
+                return each
+        raise LookupError(f"{kind.__name__} is not among the allocators")
+
+    def needs(self, pod: PodRecord) -> list[Hashable]:
+        """What the pod asks of the allocators. Empty for most pods."""
+        return [needs for each in self.allocators if (needs := each.needs(pod))]
+
+    def node_of(self, pod: PodRecord) -> str:
+        return self.slots.names[pod.slot] if pod.placed else ""
+
     def set_policy(self, policy: Policy | BrokenPolicy) -> None:
+        assert not self._undo.open, "a trial cannot undo this"
         wanted = (Policy(), policy.problem) if isinstance(policy, BrokenPolicy) else (policy, "")
         if wanted != (self.policy, self.policy_problem):
             self.policy, self.policy_problem = wanted
@@ -82,20 +111,19 @@ class Cluster:
             self.daemon_memo.clear()
             self._note(Change.POLICY)
 
-    def put_node(self, name: str, node: Node | None) -> None:
+    def put_node(self, name: str, node: NodeRecord | None) -> None:
         if node is None and self.nodes.slot_of(name) is None:
             return
         slot = self._slot_for(name)
-        if change := self.nodes.put(slot, NodeRecord.of(node) if node else None):
-            self.daemon_memo.clear()
-            self._note(change)
+        self._set_node(slot, node)
         self._release_if_unused(slot)
 
     def put_object(self, kind: str, key: str, obj: Object | None) -> None:
         """Anything but a pod or a node. None removes it."""
-        if kind in store.KINDS:
-            if self.storage.put(kind, key, obj):
-                self._note(Change.STORAGE)
+        assert not self._undo.open, "a trial cannot undo this"
+        if allocator := next((each for each in self.allocators if kind in each.kinds), None):
+            if allocator.put(kind, key, obj):
+                self._note(Change.SUPPLY)
         elif kind == "Namespace":
             labels = obj.metadata.labels if obj else None
             if self.workloads.put_namespace(key, labels):
@@ -118,105 +146,168 @@ class Cluster:
         pod = self.pods.get(seen.key)
         if pod is None or pod.uid != seen.uid:
             self.remove_pod(seen.key)
-            pod = self.pods[seen.key] = seen
-            self._enter(pod, pod.bound_to)
-            self._note(Change.POD_PLACED if pod.placed else Change.NOTHING)
-            self.arrivals += not pod.placed
-            return pod
-        was_on = self.node_of(pod)
-        now_on = "" if seen.finished else seen.bound_to or was_on
+            self._list(seen.key, seen)
+            self._enter(seen, self._slot_seen(seen, _NOWHERE))
+            self._note(Change.POD_PLACED if seen.placed else Change.NOTHING)
+            self.arrivals += not seen.placed
+            return seen
+        was_on, now_on = pod.slot, self._slot_seen(seen, pod.slot)
         if pod.assumed and (seen.bound_to or seen.finished):
-            self._release_volumes(pod)
+            self._deallocate(pod)
         if now_on == was_on and pod.counts_like(seen) and not (pod.finished or seen.finished):
-            pod.update(seen)
+            self._update(pod, seen)
             return pod
-        self._note(_effect(pod, seen, was_on, now_on))
+        self._note(_effect(pod, seen, now_on))
         self._leave(pod)
-        pod.update(seen)
+        self._update(pod, seen)
         self._enter(pod, now_on)
+        self._release_if_unused(was_on)
+        if pod.placed or pod.finished or pod.terminating:
+            self.release_hold(pod)
         return pod
 
     def remove_pod(self, key: str) -> PodRecord | None:
-        pod = self.pods.pop(key, None)
-        if pod:
+        if pod := self.pods.get(key):
+            slot = pod.slot
             self._note(Change.POD_LEFT if pod.placed else Change.NOTHING)
-            self._release_volumes(pod)
+            self._deallocate(pod)
             self.release_hold(pod)
             self._leave(pod)
+            self._list(key, None)
+            self._release_if_unused(slot)
         return pod
 
-    def assume(self, pod: PodRecord, slot: int) -> None:
-        hold = self.holds.pop(pod, None)
-        self._note(Change.POD_LEFT if hold and hold.node != self.slots.names[slot] else Change.NOTHING)
-        self.move(pod, slot)
+    def place(self, pod: PodRecord, slot: int, *, allocate: bool = True) -> None:
+        """Counts a pod on a node, in place of its hold. With `allocate`, it gets what else it needs there."""
+        if hold := self.holds.get(pod):
+            self._set_hold(pod, None)
+            self._note(Change.NOTHING if hold.node == self.slots.names[slot] else Change.POD_LEFT)
+        self._move(pod, slot)
         self._note(Change.POD_PLACED)
+        for allocator in self.allocators if allocate else ():
+            if allocator.needs(pod) and (allocation := allocator.choose(self, pod)) is not None:
+                self._take(allocator, pod, allocation)
 
-    def forget(self, pod: PodRecord) -> None:
-        """Undoes `assume`."""
+    def unplace(self, pod: PodRecord) -> None:
+        """Reverses `place`. A bound pod leaves its node in this way only in a trial."""
         slot = pod.slot
-        self._release_volumes(pod)
-        self.move(pod, -1)
+        self._deallocate(pod)
+        self._move(pod, _NOWHERE)
         self._release_if_unused(slot)
         self._note(Change.POD_LEFT)
 
     def hold(self, pod: PodRecord, hold: Hold) -> None:
         if self.holds.get(pod) != hold:
             self.release_hold(pod)
-            self.holds[pod] = hold
+            self._set_hold(pod, hold)
             self._note(Change.NOTHING)
 
     def release_hold(self, pod: PodRecord) -> None:
-        if self.holds.pop(pod, None):
+        if pod in self.holds:
+            self._set_hold(pod, None)
             self._note(Change.POD_LEFT)
 
-    def move(self, pod: PodRecord, slot: int) -> None:
-        """Counts the pod on another slot, or with -1 on none, and wakes nobody. For trials, which undo it."""
-        self.gangs.count(pod, -1)
+    def set_evicting(self, pod: PodRecord, evicting: bool) -> None:
+        self._undo.record(self.set_evicting, pod, pod.evicting)
+        pod.evicting = evicting
+
+    # The steps that everything above is made of. Each records its own reverse.
+
+    def _list(self, key: str, pod: PodRecord | None) -> None:
+        self._undo.record(self._list, key, self.pods.pop(key, None))
+        if pod:
+            self.pods[key] = pod
+
+    def _update(self, pod: PodRecord, seen: PodRecord) -> None:
+        if self._undo.open:
+            self._undo.record(pod.update, copy.copy(pod))
+        pod.update(seen)
+
+    def _enter(self, pod: PodRecord, slot: int) -> None:
+        self._undo.record(self._leave, pod)
+        if not pod.finished:
+            self.census.count(pod, 1)
         self._recount(pod, slot)
         self.gangs.count(pod, 1)
 
-    @contextmanager
-    def without(self, pods: Iterable[PodRecord]) -> Iterator[None]:
-        """A trial in which these placed pods are gone."""
-        slots = {pod: pod.slot for pod in pods}
-        for pod in slots:
-            self.move(pod, -1)
-        try:
-            yield
-        finally:
-            for pod, slot in slots.items():
-                self.move(pod, slot)
-
-    def node_of(self, pod: PodRecord) -> str:
-        return self.slots.names[pod.slot] if pod.placed else ""
-
-    def _enter(self, pod: PodRecord, node: str) -> None:
-        if not pod.finished:
-            self.census.count(pod, 1)
-            if node:
-                self._recount(pod, self._slot_for(node))
-        if pod.placed or pod.finished or pod.terminating:
-            self.release_hold(pod)
-        self.gangs.count(pod, 1)
-
     def _leave(self, pod: PodRecord) -> None:
+        self._undo.record(self._enter, pod, pod.slot)
         self.gangs.count(pod, -1)
         if not pod.finished:
             self.census.count(pod, -1)
-        if pod.placed:
-            slot = pod.slot
-            self._recount(pod, -1)
-            self._release_if_unused(slot)
+        self._recount(pod, _NOWHERE)
+
+    def _move(self, pod: PodRecord, slot: int) -> None:
+        self._undo.record(self._move, pod, pod.slot)
+        self._recount(pod, slot)
+        self.gangs.refile(pod)
+
+    def _set_hold(self, pod: PodRecord, hold: Hold | None) -> None:
+        self._undo.record(self._set_hold, pod, self.holds.pop(pod, None))
+        if hold:
+            self.holds[pod] = hold
+
+    def _take(self, allocator: Allocator[Any], pod: PodRecord, allocation: object) -> None:
+        self._undo.record(self._give_back, allocator, pod)
+        allocator.allocations[pod] = allocation
+        allocator.take(allocation)
+
+    def _give_back(self, allocator: Allocator[Any], pod: PodRecord) -> None:
+        allocation = allocator.allocations.pop(pod)
+        self._undo.record(self._take, allocator, pod, allocation)
+        if allocator.give_back(allocation):
+            self._note(Change.SUPPLY)
+
+    def _set_node(self, slot: int, node: NodeRecord | None) -> None:
+        self._undo.record(self._set_node, slot, self.nodes.records.get(slot))
+        if change := self.nodes.put(slot, node):
+            self.daemon_memo.clear()
+            self._note(change)
+
+    def _slot_for(self, name: str) -> int:
+        slot = self.slots.index.get(name)
+        if slot is None:
+            size, slot = self.slots.size, self.slots.claim(name)
+            self._undo.record(self._unclaim, slot, size)
+            self.pods_on[slot] = {}
+            self._forget_columns()
+        return slot
+
+    def _unclaim(self, slot: int, size: int) -> None:
+        del self.pods_on[slot]
+        self.slots.release(slot)
+        # The number of slots bears on which of several equal nodes is drawn.
+        self.slots.shrink(size)
+        self._forget_columns()
+
+    def _release_if_unused(self, slot: int) -> None:
+        # The end of a trial brings back whatever was there.
+        if slot != _NOWHERE and not (slot in self.nodes.records or self.pods_on[slot] or self._undo.open):
+            del self.pods_on[slot]
+            self.slots.release(slot)
+
+    def _forget_columns(self) -> None:
+        for memo in (self.nodes.memo, self.nodes.image_memo, self.daemon_memo):
+            memo.clear()
+
+    def _slot_seen(self, seen: PodRecord, if_unbound: int) -> int:
+        if seen.finished:
+            return _NOWHERE
+        return self._slot_for(seen.bound_to) if seen.bound_to else if_unbound
+
+    def _deallocate(self, pod: PodRecord) -> None:
+        for allocator in self.allocators:
+            if pod in allocator.allocations:
+                self._give_back(allocator, pod)
 
     def _recount(self, pod: PodRecord, slot: int) -> None:
-        if pod.slot >= 0:
+        if pod.placed:
             self._count(pod, -1)
             del self.pods_on[pod.slot][pod]
         pod.slot = slot
-        if slot >= 0:
+        if pod.placed:
             self.pods_on[slot][pod] = None
             self._count(pod, 1)
-        self.revision += 1
 
     def _count(self, pod: PodRecord, sign: int) -> None:
         slot, demand, spec = pod.slot, pod.demand, pod.shape.spec
@@ -229,30 +320,12 @@ class Cluster:
         if daemon_set := pod.daemon_set:
             self.daemon_pods.add(daemon_set, slot, sign)
             self.daemon_memo.clear()
-        if pod.volumes:
-            self.storage.count(pod, sign)
+        for allocator in self.allocators:
+            if allocator.needs(pod):
+                allocator.count(pod, sign)
         self.peers.count(pod, sign)
         self.terms.count(pod, sign)
         self.shared.count(pod, sign)
-
-    def _release_volumes(self, pod: PodRecord) -> None:
-        if pod.volumes and self.storage.release(pod):
-            self._note(Change.STORAGE)
-
-    def _slot_for(self, name: str) -> int:
-        slot = self.slots.index.get(name)
-        if slot is None:
-            slot = self.slots.claim(name)
-            self.pods_on[slot] = {}
-            # The columns may have grown.
-            for memo in (self.nodes.memo, self.nodes.image_memo, self.daemon_memo):
-                memo.clear()
-        return slot
-
-    def _release_if_unused(self, slot: int) -> None:
-        if slot not in self.nodes.records and not self.pods_on[slot]:
-            del self.pods_on[slot]
-            self.slots.release(slot)
 
     def _note(self, change: Change) -> None:
         # As a plain integer, since flag arithmetic is slow enough to show in a profile.
@@ -260,12 +333,12 @@ class Cluster:
         self.revision += 1
 
 
-def _effect(old: PodRecord, new: PodRecord, was_on: str, now_on: str) -> Change:
-    change = Change.NOTHING
-    if was_on and (now_on != was_on or old.demand != new.demand or old.owner != new.owner):
+def _effect(old: PodRecord, new: PodRecord, now_on: int) -> Change:
+    change, moves = Change.NOTHING, now_on != old.slot
+    if old.placed and (moves or old.demand != new.demand or old.owner != new.owner):
         change |= Change.POD_LEFT
-    if now_on and now_on != was_on:
+    if now_on != _NOWHERE and moves:
         change |= Change.POD_PLACED
-    if now_on and (old.labels != new.labels or old.terminating != new.terminating):
+    if now_on != _NOWHERE and (old.labels != new.labels or old.terminating != new.terminating):
         change |= Change.POD_RELABELLED
     return change

@@ -53,6 +53,14 @@ class Slots:
         self.names[slot] = ""
         heapq.heappush(self._free, slot)
 
+    def shrink(self, size: int) -> None:
+        """The slots from `size` on must be free."""
+        if size < self.size:
+            self._free = sorted(slot for slot in self._free if slot < size)
+            del self.names[size:]
+            for column in self._columns:
+                column.values = column.values[:size]
+
     def _grow(self) -> None:
         # Every decision pays for spare slots, so there are few.
         extra = 8 + self.size // 32

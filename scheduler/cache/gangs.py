@@ -87,6 +87,16 @@ class Gangs:
         if not (gang.live or gang.finished):
             del self.by_key[key]
 
+    def refile(self, pod: PodRecord) -> None:
+        """A pod was placed or unplaced, and is otherwise as it was counted."""
+        if (gang := self.of(pod)) and not (pod.terminating or pod.gated):
+            if pod.placed:
+                gang.waiting.pop(pod, None)
+                gang.placed.add(pod)
+            else:
+                gang.placed.discard(pod)
+                gang.waiting[pod] = None
+
     def minimum(self, gang: Gang) -> int:
         stated = {self._read(gang, each) for each in gang.minimums or [None]}
         if len(stated) > 1:

@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 import msgspec
 
+from scheduler.cache.allocator import Delivery, DeliveryError
 from scheduler.cache.cluster import Cluster
 from scheduler.controller import events
+from scheduler.controller.deliverer import Deliverer
 from scheduler.controller.reporter import Reporter, is_transient
-from scheduler.controller.volumes import VolumeBinder, VolumeError
 from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Wait
 from scheduler.engine.engine import Engine
 from scheduler.engine.placement.recheck import objection
@@ -68,20 +69,20 @@ class Binder:
     def __init__(
         self, api: ApiClient, engine: Engine, reporter: Reporter, on_progress: Callable[[], None]
     ) -> None:
-        self.volumes = VolumeBinder(api, engine.cluster)
+        self.deliverer = Deliverer(api)
         self.queued = 0
-        """Bindings being sent or next in line. One that waits for a volume or a retry holds up no other."""
+        """Bindings being sent or next in line. One that awaits a delivery or a retry holds up no other."""
         self._api, self._engine, self._reporter, self._on_progress = api, engine, reporter, on_progress
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._tasks: set[asyncio.Task[str]] = set()
-        self._awaiting_volumes: dict[PodRecord, asyncio.Task[None]] = {}
+        self._delivering: dict[PodRecord, asyncio.Task[None]] = {}
 
     @property
     def is_full(self) -> bool:
         return self.queued >= 3 * _CONCURRENCY
 
     def start(self, bind: Bind, guard: Guard, *, own: bool = True) -> asyncio.Task[str]:
-        """The task gives "" or the refusal. Without `own`, kube-scheduler sees to volumes and reports."""
+        """The task gives "" or the refusal. Without `own`, kube-scheduler does the reporting."""
         self._count(1)
         task = asyncio.create_task(self._bind(bind, guard, own))
         self._tasks.add(task)
@@ -89,12 +90,12 @@ class Binder:
         return task
 
     def pods_changed(self) -> None:
-        for pod, task in self._awaiting_volumes.items():
+        for pod, task in self._delivering.items():
             if not self._is_wanted(pod):
                 task.cancel()
 
-    def give_up_volumes(self) -> None:
-        for task in self._awaiting_volumes.values():
+    def give_up_deliveries(self) -> None:
+        for task in self._delivering.values():
             task.cancel()
 
     async def drained(self) -> None:
@@ -112,16 +113,17 @@ class Binder:
         return pod.assumed and not pod.terminating
 
     async def _bind(self, bind: Bind, guard: Guard, own: bool) -> str:
-        pod, started = bind.pod, time.monotonic()
+        cluster, pod, started = self._engine.cluster, bind.pod, time.monotonic()
         try:
-            if own and pod.volumes:
-                await self._provide_volumes(pod, guard)
+            for allocator in cluster.allocators:
+                if pod in allocator.allocations and (delivery := allocator.delivery(cluster, pod)):
+                    await self._deliver(pod, delivery, guard)
             landed = await self._send_until_known(bind, guard, own, started)
         except _Withdrawn as withdrawal:
             self._engine.not_bound(pod, refused=False)
             log.debug("%s was not bound to %s: %s", pod.key, bind.node, withdrawal)
             return str(withdrawal)
-        except (_Denied, VolumeError) as refusal:
+        except _Denied as refusal:
             message = f"Binding rejected: {refusal}"
             self._engine.not_bound(pod, refused=guard())
             if own and guard():
@@ -141,17 +143,20 @@ class Binder:
         log.debug("Bound %s to %s", pod.key, bind.node)
         return ""
 
-    async def _provide_volumes(self, pod: PodRecord, guard: Guard) -> None:
-        task = self._awaiting_volumes[pod] = asyncio.create_task(self.volumes.provide(pod, guard))
+    async def _deliver(self, pod: PodRecord, delivery: Delivery, guard: Guard) -> None:
+        task = self._delivering[pod] = asyncio.create_task(self.deliverer.deliver(delivery, guard))
         self._count(-1)
         try:
             await asyncio.wait([task])
         finally:
-            del self._awaiting_volumes[pod]
+            del self._delivering[pod]
             self._count(1)
         if task.cancelled():
-            raise _Denied("the pod stopped waiting for its volumes")
-        task.result()
+            raise _Denied(f"the pod stopped waiting for its {delivery.noun}")
+        try:
+            task.result()
+        except DeliveryError as error:
+            raise _Denied(f"binding {delivery.noun}: {error}") from error
 
     async def _send_until_known(self, bind: Bind, guard: Guard, own: bool, decided: float) -> bool:
         pod, recheck = bind.pod, _Recheck(self._engine.cluster, bind, own, decided)

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 
 from prometheus_client import REGISTRY
 
-from scheduler.cache.storage import store
 from scheduler.controller.binder import Binder
 from scheduler.controller.evictor import Evictor
 from scheduler.controller.feed import Feed
@@ -138,8 +137,8 @@ class Controller:
         self._news.set()
         if kind == "Pod":
             self._binder.pods_changed()
-        elif kind == "Node" or kind in store.KINDS:
-            self._binder.volumes.notice()
+        elif kind == "Node" or any(kind in each.kinds for each in self.engine.cluster.allocators):
+            self._binder.deliverer.notice()
 
     async def _work(self) -> None:
         await self._feed.synced()
@@ -157,7 +156,7 @@ class Controller:
                 term = tasks.create_task(self._serve_term(self._elector))
                 await self._leadership_changed.wait()
                 term.cancel()
-                self._binder.give_up_volumes()
+                self._binder.give_up_deliveries()
 
     async def _serve_term(self, elector: Elector) -> None:
         term = elector.term
@@ -216,7 +215,7 @@ class Controller:
 
     async def _finish(self) -> None:
         self._stopping = True
-        self._binder.give_up_volumes()
+        self._binder.give_up_deliveries()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._binder.drained(), _BINDING_DRAIN_SECONDS)
             # With a binding still in doubt, the Lease is left to expire, which gives it time to land.

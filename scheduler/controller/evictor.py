@@ -61,7 +61,7 @@ class Evictor:
                     self._engine.not_evicted(eviction)
                     return self._on_progress()
             await asyncio.sleep(_RETRY_SECONDS)
-        victim.evicting = False
+        self._engine.cluster.set_evicting(victim, False)
         return None
 
     async def _mark_and_delete(self, eviction: Evict, guard: Callable[[], bool]) -> Reply:

@@ -3,8 +3,10 @@
 import random
 from collections.abc import Callable
 
-from scheduler.cache.cluster import Cluster, Hold
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import Gang
+from scheduler.cache.holds import Hold
+from scheduler.cache.nodes import NodeRecord
 from scheduler.engine.decisions import Decision, Evict, Wait
 from scheduler.engine.eviction import preemption
 from scheduler.engine.gangs.placer import GangPlacer
@@ -15,6 +17,7 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord, record_of
+from scheduler.rules.registry import ALLOCATORS
 
 # A gang member's room outlasts a passing refusal, but not one that keeps coming.
 _REFUSALS_THAT_KEEP_ROOM = 3
@@ -37,10 +40,14 @@ class Engine:
         clock: Callable[[], float],
         rng: random.Random,
         takes: Callable[[PodRecord], bool] | None = None,
+        cluster: Cluster | None = None,
     ) -> None:
-        """`takes` picks the unbound pods to schedule; by default, those that name this scheduler."""
+        """`takes` picks the unbound pods to schedule; by default, those that name this scheduler.
+
+        With `cluster`, it decides in another engine's cache, as a rehearsal does.
+        """
         self.scheduler_name = scheduler_name
-        self.cluster = Cluster()
+        self.cluster = cluster or Cluster(ALLOCATORS)
         self.queue = Queue(clock)
         self.takes = takes or (lambda pod: pod.scheduler_name == scheduler_name)
         self._clock = clock
@@ -55,7 +62,7 @@ class Engine:
         if isinstance(obj, Pod):
             self.observe_pod(record_of(obj))
         elif isinstance(obj, Node):
-            self.cluster.put_node(obj.metadata.name, obj)
+            self.cluster.put_node(obj.metadata.name, NodeRecord.of(obj))
         else:
             self._put_object(type(obj).__name__, obj.metadata.key, obj)
 
@@ -129,7 +136,7 @@ class Engine:
         if not pod.assumed:
             return
         node = self.cluster.node_of(pod)
-        self.cluster.forget(pod)
+        self.cluster.unplace(pod)
         entry = self.queue.entries.get(pod)
         if entry is None:
             return
@@ -141,7 +148,7 @@ class Engine:
             self.cluster.hold(pod, Hold(node))
 
     def not_evicted(self, eviction: Evict) -> None:
-        eviction.victim.evicting = False
+        self.cluster.set_evicting(eviction.victim, False)
         if eviction.preemptor in self.queue.entries and not eviction.preemptor.placed:
             self.cluster.release_hold(eviction.preemptor)
             self.queue.back_off(eviction.preemptor)
@@ -152,7 +159,8 @@ class Engine:
         A pod that is still assumed stays so, since its binding may yet land.
         """
         for pod in self.cluster.pods.values():
-            pod.evicting = False
+            if pod.evicting:
+                self.cluster.set_evicting(pod, False)
         waiting = [pod for pod in self.queue.entries if not pod.placed]
         for pod in waiting:
             self.cluster.release_hold(pod)

@@ -1,10 +1,10 @@
 """The kinds of object that the engine reads, and the struct that each is decoded into."""
 
-from scheduler.cache.storage import store
 from scheduler.model import workloads
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.rules.registry import ALLOCATORS
 
 KINDS: dict[str, type[Object]] = {
     struct.__name__: struct
@@ -20,4 +20,4 @@ KINDS: dict[str, type[Object]] = {
         workloads.PodDisruptionBudget,
         workloads.PodGroup,
     )
-} | store.KINDS
+} | {kind: struct for each in ALLOCATORS for kind, struct in each.kinds.items()}

@@ -4,7 +4,8 @@ import random
 from collections.abc import Callable
 
 from scheduler.cache.changes import Change
-from scheduler.cache.cluster import Cluster, Hold
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.holds import Hold, comes_before
 from scheduler.cache.memo import Memo
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.eviction import preemption
@@ -13,7 +14,6 @@ from scheduler.engine.placement.refusal import Refusal, refusal_of
 from scheduler.engine.placement.streak import Streak
 from scheduler.engine.queue import BACKSTOP_SECONDS, Queue
 from scheduler.model.record import PodRecord
-from scheduler.rules.volumes import filters
 
 
 class Placer:
@@ -30,7 +30,7 @@ class Placer:
         if (slot := self._streak.best_slot(pod, self.rng)) is not None:
             return self._bind_alone(pod, slot)
         # Replicas that cannot fit wake together, and all get the first one's answer.
-        plain = not pod.volumes and pod not in cluster.holds
+        plain = not cluster.needs(pod) and pod not in cluster.holds
         likeness = (pod.shape.key, pod.owner, *pod.labels.items())
         if plain and self._refusals_revision == cluster.revision and (known := self._refusals.find(likeness)):
             return [self.park(pod, known)]
@@ -57,9 +57,7 @@ class Placer:
         return [self.park(pod, refusal)]
 
     def bind(self, pod: PodRecord, slot: int) -> Bind:
-        self.cluster.assume(pod, slot)
-        if pod.volumes:
-            filters.reserve(self.cluster, pod)
+        self.cluster.place(pod, slot)
         entry = self.queue.entries[pod]
         entry.wait = None
         return Bind(pod, self.cluster.slots.names[slot], entry.attempts, self.clock() - entry.since)
@@ -67,22 +65,22 @@ class Placer:
     def park(
         self, pod: PodRecord, refusal: Refusal, seconds: float = BACKSTOP_SECONDS, *, first: bool = False
     ) -> Wait:
-        hold = self.cluster.holds.get(pod)
-        wait = refusal.wait(pod, hold.node if hold and not hold.reserved_by else "")
-        wakes = refusal.wakes | (Change.POD_LEFT | Change.NODE_REMOVED if hold else 0)
+        holds = self.cluster.holds
+        wait = refusal.wait(pod, holds.nomination(pod))
+        wakes = refusal.wakes | (Change.POD_LEFT | Change.NODE_REMOVED if pod in holds else 0)
         self.queue.park(wait, wakes, seconds, first=first)
         return wait
 
     def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord]) -> list[Evict]:
         node = self.cluster.slots.names[slot]
         for other, hold in list(self.cluster.holds.items() if victims else ()):
-            if hold.node == node and other.priority < pod.priority:
+            if hold.node == node and not comes_before(other, pod):
                 self.cluster.release_hold(other)
                 self.queue.add(other)
         self.cluster.hold(pod, Hold(node))
         fresh = [victim for victim in victims if not preemption.is_leaving(victim)]
         for victim in fresh:
-            victim.evicting = True
+            self.cluster.set_evicting(victim, True)
         return [Evict(victim, node, pod) for victim in fresh]
 
     def _bind_alone(self, pod: PodRecord, slot: int) -> list[Decision]:

@@ -131,7 +131,8 @@ class Extender:
             raise BindError(f'node "{node}" is not known to Loadline')
         if reasons := Evaluation(cluster, pod, for_extender=True).reasons(slot):
             raise BindError(f"pod {key} does not fit {node}: {', '.join(each.reason for each in reasons)}")
-        cluster.assume(pod, slot)
+        # kube-scheduler has seen to its volumes and devices.
+        cluster.place(pod, slot, allocate=False)
         self.promises.withdraw(key)
         self.set_aside.pop(key, None)
         return pod
@@ -182,7 +183,7 @@ class Extender:
     def _not_counting(self, pod: PodRecord) -> AbstractContextManager[None]:
         """A pod whose /bind timed out is asked about again, and must not stand in its own way."""
         known = self._cluster.pods.get(pod.key)
-        return self._cluster.without([known] if known and known.placed and known.uid == pod.uid else [])
+        return self._cluster.trial(without=[known] if known and known.placed and known.uid == pod.uid else [])
 
     def _objections(self, evaluation: Evaluation, contested: list[Check]) -> Iterator[tuple[Mask, str, bool]]:
         """Those that no eviction can meet come first, since one of them makes a node hopeless."""

@@ -43,7 +43,7 @@ class Promises:
         """When each loses its room."""
 
     def make(self, pod: PodRecord, slots: Vector) -> None:
-        slow = pod.volumes or pod.shape.spec.resource_claims
+        slow = self._cluster.needs(pod) or pod.shape.spec.resource_claims
         awaited, kept = (_SLOW_AWAITED_SECONDS, SLOW_SECONDS) if slow else (PROMPT_SECONDS, PROMPT_SECONDS)
         now = self._clock()
         self._by_pod[pod.key] = _Promise(_stand_in(pod), slots, now + awaited, now + kept)
@@ -89,10 +89,10 @@ class Promises:
         others += self._preemptors_ahead_of(pod)
         if not others:
             return []
-        # Counted on one node, a pod takes its part of the shared counters once.
-        for other, slots in others:
-            cluster.move(other, int(slots[0]))
-        try:
+        with cluster.trial():
+            # Counted on one node, a pod takes its part of the shared counters once.
+            for other, slots in others:
+                cluster.place(other, int(slots[0]), allocate=False)
             # kube-scheduler counts the pods that it has placed under its own rules.
             checks = Evaluation(cluster, pod, for_extender=True).checks
             return [
@@ -100,9 +100,6 @@ class Promises:
                 for rule, check in checks
                 if rule.scope is not Scope.KUBERNETES
             ]
-        finally:
-            for other, _ in others:
-                cluster.move(other, -1)
 
     def _awaits_victims(self, pod: PodRecord) -> bool:
         slot = self._cluster.nodes.slot_of(pod.nominated_to)
@@ -121,8 +118,8 @@ class Promises:
 
 
 def _stand_in(pod: PodRecord) -> PodRecord:
-    # The policy reads neither labels nor volumes. Without them, a trial joins no gang and takes no disk.
-    return dataclasses.replace(pod, labels={}, volumes=(), slot=-1)
+    # The policy reads no labels, and without them it joins no gang.
+    return dataclasses.replace(pod, labels={}, slot=-1)
 
 
 def _refused(check: Check, others: list[tuple[PodRecord, Vector]]) -> Mask:

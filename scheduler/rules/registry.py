@@ -1,5 +1,8 @@
 """Every rule, in the order that decides which one a refused node is counted under."""
 
+from typing import Any
+
+from scheduler.cache.allocator import Allocator
 from scheduler.rules.kubernetes import (
     admissible,
     balance,
@@ -26,6 +29,9 @@ from scheduler.rules.policy import (
 )
 from scheduler.rules.rule import Filter, Score
 from scheduler.rules.volumes import filters as volumes
+from scheduler.rules.volumes.allocator import VolumeAllocator
+
+ALLOCATORS: tuple[type[Allocator[Any]], ...] = (VolumeAllocator,)
 
 FILTERS: tuple[Filter, ...] = (
     admissible.FILTER,

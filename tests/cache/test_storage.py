@@ -73,13 +73,13 @@ class History:
                 placed = copy.deepcopy(self.objects["Pod", record.key])
                 placed["spec"]["nodeName"] = old.node_of(record)
                 world.add(placed)
-        for record, promises in old.storage.promised.items():
-            world.cluster.storage.reserve(world.pod(record.key), promises)
+        for allocation in old.allocator(Storage).allocations.values():
+            world.cluster.allocator(Storage).take(allocation)
         return world
 
 
 def counts(world):
-    storage, names = world.cluster.storage, world.cluster.slots.names
+    storage, names = world.cluster.allocator(Storage), world.cluster.slots.names
 
     def by_name(tally):
         return {key: {names[slot]: n for slot, n in each.by_slot.items()} for key, each in tally.items()}
@@ -107,7 +107,7 @@ def answers(world, pods):
 @pytest.mark.parametrize("seed", range(6))
 def test_counts_and_answers_equal_those_built_afresh(seed):
     history = History(random.Random(seed))
-    world, promises_seen = history.world, 0
+    world, allocated_seen = history.world, 0
     for _ in range(12):
         for _ in range(30):
             history.step()
@@ -115,15 +115,22 @@ def test_counts_and_answers_equal_those_built_afresh(seed):
         assert counts(world) == counts(fresh)
         waiting = [history.objects["Pod", key] for key, each in world.cluster.pods.items() if not each.placed]
         assert answers(world, waiting) == answers(fresh, waiting)
-        promises = {each for own in world.cluster.storage.promised.values() for each in own if each.volume}
-        assert max(Counter(each.volume for each in promises).values(), default=1) == 1
-        promises_seen += len(promises)
-    assert promises_seen
+        allocated = {
+            each
+            for own in world.cluster.allocator(Storage).allocations.values()
+            for each in own
+            if each.volume
+        }
+        assert max(Counter(each.volume for each in allocated).values(), default=1) == 1
+        allocated_seen += len(allocated)
+    assert allocated_seen
 
     for identity in list(history.objects):
         history.remove(identity)
     assert not any(counts(world).values())
     empty = vars(Storage(world.cluster.slots))
     assert all(
-        value == empty[name] for name, value in vars(world.cluster.storage).items() if isinstance(value, dict)
+        value == empty[name]
+        for name, value in vars(world.cluster.allocator(Storage)).items()
+        if isinstance(value, dict)
     )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.cache.storage.store import Storage
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, node
 from tests.support.storage import (
@@ -31,7 +32,9 @@ def world_of(names, *objects):
 
 
 def promised(world, name):
-    return [each.volume or each.node for each in world.cluster.storage.promised[world.pod(name)]]
+    return [
+        each.volume or each.node for each in world.cluster.allocator(Storage).allocations[world.pod(name)]
+    ]
 
 
 def claimants(count, **options):
@@ -236,7 +239,7 @@ def test_a_gang_takes_volumes_for_all_or_for_none():
     members = claimants(3, labels={"scheduling.x-k8s.io/pod-group": "g"})
     world = world_of("ab", group, *members, volume("v", terms=host("a")), volume("w", terms=host("b")))
     assert world.run() == {}
-    assert world.cluster.storage.promised == {}
+    assert world.cluster.allocator(Storage).allocations == {}
     placed = world.add(volume("z", terms=host("b"))).run()
     assert sorted((promised(world, name)[0], node) for name, node in placed.items()) == [
         ("v", "a"),

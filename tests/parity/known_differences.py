@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from scheduler.cache.peers import Role
+from scheduler.cache.storage.store import Storage
 from scheduler.engine.eviction.preemption import NEVER, Search
 from scheduler.rules.kubernetes import pod_affinity, spread
 from scheduler.rules.volumes import restrictions
@@ -105,7 +106,7 @@ def _overlooking_deleted_nodes():
     original = restrictions._claim_check
 
     def imitation(attempt, in_use):
-        users, present = attempt.cluster.storage.claim_users, attempt.cluster.nodes.present
+        users, present = attempt.cluster.allocator(Storage).claim_users, attempt.cluster.nodes.present
         return original(attempt, {key for key in in_use if present[list(users[key].by_slot)].any()})
 
     return mock.patch.object(restrictions, "_claim_check", imitation)

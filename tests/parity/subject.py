@@ -60,29 +60,25 @@ class Subject:
     def answer(self, key):
         """Makes the real decision, and undoes it."""
         cluster, pod = self.cluster, self.cluster.pods[key]
-        evaluation, holds = Evaluation(cluster, pod), dict(cluster.holds)
+        evaluation = Evaluation(cluster, pod)
         answer = OwnAnswer(reasons=set(evaluation.histogram()), held_back=bool(evaluation.held_back))
         if evaluation.fits:
             self._score(evaluation, answer)
         else:
             self._search(evaluation, answer)
 
-        first, *evictions = self._engine.decide_pod(pod)
+        with cluster.trial():
+            first, *evictions = self._engine.decide_pod(pod)
         if isinstance(first, Bind):
             answer.node = first.node
-            self._engine.not_bound(pod, refused=False)
         else:
             answer.node, answer.message = first.nominated_to, first.message
             if "not eligible" in answer.message:
                 answer.victims.clear()
+        # Or the same question, asked again with a planted fault, would get a remembered refusal.
+        cluster.revision += 1
         for eviction in evictions:
             assert eviction.victim.key in answer.victims[answer.node]
-            eviction.victim.evicting = False
-        cluster.release_hold(pod)
-        for other, hold in holds.items():
-            cluster.hold(other, hold)
-        # Or the same question, asked again, would get a remembered refusal.
-        cluster.revision += 1
         return answer
 
     def follow(self, key, theirs):
@@ -93,7 +89,7 @@ class Subject:
             self.objects["Pod", key] = seen | {"spec": seen["spec"] | {"nodeName": theirs.node}}
         elif victims := [self.cluster.pods[each] for each in theirs.victims.get(theirs.node, ())]:
             for eviction in self._placer.nominate(pod, slot, victims):
-                eviction.victim.evicting = False
+                self.cluster.set_evicting(eviction.victim, False)
 
     def _score(self, evaluation, answer):
         names, slots = self.cluster.slots.names, evaluation.feasible.nonzero()[0].tolist()

@@ -4,7 +4,7 @@ import itertools
 import random
 from contextlib import closing
 
-from scheduler.cache.storage.store import KINDS
+from scheduler.cache.storage.store import Storage
 from scheduler.rules.volumes import binding, limits, restrictions, zone
 from tests.parity.oracle import Oracle
 from tests.parity.subject import Subject, key_of
@@ -63,7 +63,7 @@ def _verdict(answer):
 def _answers(cluster, names):
     """Lifts each pod's gate and yields both answers. The engine then follows kube-scheduler's."""
     subject = Subject(0)
-    for kind in ("Namespace", "Node", "Pod", *KINDS):
+    for kind in ("Namespace", "Node", "Pod", *Storage.kinds):
         for each in sorted(cluster.list(kind), key=key_of):
             subject.observe(each | {"kind": kind})
     with closing(Oracle(cluster.plane)) as oracle:

@@ -6,21 +6,14 @@ import msgspec
 
 from scheduler.analysis.explain import notes
 from scheduler.analysis.node_verdicts import Group, NodeVerdict, feasible_nodes, largest_first, refused_nodes
-from scheduler.analysis.rehearsal import (
-    holds_lifted,
-    placed,
-    rehearse,
-    try_gang,
-    ungated,
-    unnoticed,
-    waiting_with,
-)
+from scheduler.analysis.rehearsal import rehearsal, respecify, try_gang
 from scheduler.analysis.suggest import suggestions
 from scheduler.analysis.suggest.suggestions import Suggestion
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.gangs import GangError
-from scheduler.engine.decisions import GATED, INVALID_GANG, WAITING_FOR_GANG, Bind
+from scheduler.cache.gangs import GangError, gang_key
+from scheduler.engine.decisions import GATED, INVALID_GANG, WAITING_FOR_GANG, Bind, Evict, Wait
 from scheduler.engine.engine import Engine
+from scheduler.engine.gangs.arranger import holds_lifted
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
@@ -85,7 +78,7 @@ def explain(engine: Engine, pod: PodRecord) -> Explanation:
         requests={name: amount for name, amount in sorted(pod.demand.requests.items()) if name != PODS},
         gates=[each.name for each in pod.shape.spec.scheduling_gates],
     )
-    with unnoticed(engine):
+    with cluster.trial():
         if pod.finished or (pod.terminating and not pod.placed):
             told.outcome, told.node = Outcome.ENDED, pod.bound_to or None
             state = f"has {pod.phase.lower()}" if pod.finished else "is being deleted"
@@ -93,8 +86,8 @@ def explain(engine: Engine, pod: PodRecord) -> Explanation:
         elif pod.placed:
             _bound(cluster, pod, told)
         else:
-            with ungated(cluster, pod):
-                _waiting(engine, pod, told)
+            _open_gates(cluster, pod)
+            _waiting(engine, pod, told)
             if told.gates:
                 _gated(told)
     return told
@@ -103,7 +96,7 @@ def explain(engine: Engine, pod: PodRecord) -> Explanation:
 def _bound(cluster: Cluster, pod: PodRecord, told: Explanation) -> None:
     told.outcome, told.node, told.gang = Outcome.BOUND, cluster.node_of(pod), _gang_state(cluster, pod)
     told.summary = f"is already bound to node {told.node}"
-    with cluster.without([pod]):
+    with cluster.trial(without=[pod]):
         _fill_nodes(Evaluation(cluster, pod), told)
     own = next((each for each in told.nodes if each.name == told.node), None)
     if own is None:
@@ -121,7 +114,7 @@ def _bound(cluster: Cluster, pod: PodRecord, told: Explanation) -> None:
 def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
     cluster = engine.cluster
     told.gang = gang = _gang_state(cluster, pod)
-    decision, victims = rehearse(cluster, pod)
+    decision, victims = _rehearse(engine, pod)
     told.victims = [each.key for each in victims]
     if isinstance(decision, Bind):
         told.outcome, told.node = Outcome.FITS, decision.node
@@ -146,27 +139,60 @@ def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
 
 
 def _with_its_gang(cluster: Cluster, pod: PodRecord, gang: GangState, need: int, told: Explanation) -> None:
-    members = waiting_with(cluster, pod)
+    members = _waiting_with(cluster, pod)
     slots = try_gang(cluster, members, need).slots
     gang.fitting = len(slots)
     with holds_lifted(cluster, members):
         # In a gang that starts, a member meets the nodes as the members before it leave them.
         order = list(slots) if len(slots) >= need else []
         earlier = order[: order.index(pod)] if pod in order else order
-        with placed(cluster, {each: slots[each] for each in earlier}):
+        with cluster.trial():
+            for each in earlier:
+                cluster.place(each, slots[each])
             _fill_nodes(Evaluation(cluster, pod), told)
         if len(slots) >= need:
             return
         blocked = next(
             each for each in sorted(members, key=lambda each: each is not pod) if each not in slots
         )
-        with placed(cluster, slots):
-            groups = refused_nodes(Evaluation(cluster, blocked)).groups
+        for each, slot in slots.items():
+            cluster.place(each, slot)
+        groups = refused_nodes(Evaluation(cluster, blocked)).groups
     gang.blocked, gang.groups = blocked.name, largest_first(groups)
     told.suggestions = [
         *suggestions.for_gang(cluster, members, need, blocked, groups),
         *suggestions.lower_minimum(cluster, members, len(slots), gang.started),
     ]
+
+
+def _rehearse(engine: Engine, pod: PodRecord) -> tuple[Bind | Wait, list[PodRecord]]:
+    """The decision that `run` would make, and its victims."""
+    victims: list[PodRecord] = []
+    with rehearsal(engine, _waiting_with(engine.cluster, pod)) as understudy:
+        # A member that is left over when its gang starts is decided on the second turn.
+        while True:
+            decisions = understudy.decide_pod(pod)
+            victims += [each.victim for each in decisions if isinstance(each, Evict)]
+            for decision in decisions:
+                if not isinstance(decision, Evict) and decision.pod is pod:
+                    return decision, victims
+
+
+def _waiting_with(cluster: Cluster, pod: PodRecord) -> list[PodRecord]:
+    """The pods that its scheduler decides in one step with this one, itself included, in order of arrival."""
+    gang = cluster.gangs.of(pod)
+    if gang is None:
+        return [pod]
+    members = filter(gang.waiting.__contains__, cluster.pods.values())
+    return [each for each in members if each.scheduler_name == pod.scheduler_name]
+
+
+def _open_gates(cluster: Cluster, pod: PodRecord) -> None:
+    """A gang's gates are taken to open together, as a queueing controller opens them."""
+    key = gang_key(pod)
+    peers = cluster.pods.values() if key and pod.gated else [pod]
+    for each in [each for each in peers if each.gated and gang_key(each) == key and not each.terminating]:
+        respecify(cluster, each, msgspec.structs.replace(each.shape.spec, scheduling_gates=()))
 
 
 def _gated(told: Explanation) -> None:
@@ -194,7 +220,7 @@ def _gang_state(cluster: Cluster, pod: PodRecord) -> GangState | None:
         minimum = cluster.gangs.minimum(gang)
     except GangError:
         minimum = None
-    return GangState(gang.key, minimum, gang.started(minimum or 0), len(waiting_with(cluster, pod)))
+    return GangState(gang.key, minimum, gang.started(minimum or 0), len(_waiting_with(cluster, pod)))
 
 
 def _summary(told: Explanation, rejection: str) -> str:

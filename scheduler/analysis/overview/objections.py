@@ -42,9 +42,10 @@ def _refused_where_they_run(
     """Empties the nodes and puts each pod back on its own. One that is refused takes no room."""
     slots = {pod: pod.slot for pod in sorted(pods, key=_turn)}
     refused = []
-    # Room that is held for waiting pods today was not held when these arrived.
-    holds, cluster.holds = cluster.holds, {}
-    with cluster.without([pod for pod in cluster.pods.values() if pod.placed]):
+    with cluster.trial(without=[pod for pod in cluster.pods.values() if pod.placed]):
+        # What is held for waiting pods today was not held when these arrived.
+        for waiting in list(cluster.holds):
+            cluster.release_hold(waiting)
         for pod, slot in slots.items():
             attempt = Attempt(cluster, pod)
             reasons = [
@@ -56,9 +57,8 @@ def _refused_where_they_run(
             if reasons:
                 refused.append(RefusedPod(pod.namespace, pod.name, cluster.slots.names[slot], reasons))
             else:
-                cluster.move(pod, slot)
+                cluster.place(pod, slot, allocate=False)
             on_judged(1)
-    cluster.holds = holds
     return refused
 
 

@@ -8,7 +8,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from scheduler.analysis.plan.daemons import Daemons
-from scheduler.analysis.plan.planner import Placement, Snapshot, Wanted, as_recreated, plan, workload_of
+from scheduler.analysis.plan.planner import (
+    Placement,
+    Snapshot,
+    Wanted,
+    as_recreated,
+    engine_of,
+    plan,
+    workload_of,
+)
+from scheduler.analysis.rehearsal import rehearsal
 from scheduler.cache.workloads import Workloads
 from scheduler.model.defaulting import default_requests
 from scheduler.model.meta import Meta, Owner
@@ -102,12 +111,20 @@ def fewest_added(
 ) -> tuple[int, list[Placement]]:
     """How many nodes to add to leave as few pods waiting as any number would, and the plan with them.
 
-    Each trial is a whole plan, so the answer was seen to do that, and one node fewer was seen not to.
+    Each count tried is a whole plan, so the answer was seen to do that, and one node fewer was seen not to.
     """
+
+    engine = engine_of(snapshot)
 
     @functools.lru_cache(2)
     def plan_with(count: int) -> list[Placement]:
-        return plan(_with_added(snapshot, like, templates, count))
+        added = _nodes_like(like, snapshot.nodes, count)
+        new = frozenset(node.metadata.name for node in added)
+        wanted = [*(Daemons(each, only_on=new) for each in templates), *_daemons_kept_off(snapshot, new)]
+        with rehearsal(engine, engine.queue.entries) as understudy:
+            for node in added:
+                understudy.observe(node)
+            return plan(understudy, wanted)
 
     @functools.cache
     def waiting(count: int) -> int:
@@ -124,10 +141,10 @@ def fewest_added(
     return enough, plan_with(enough)
 
 
-def _with_added(snapshot: Snapshot, like: Node, templates: Sequence[Pod], count: int) -> Snapshot:
+def _nodes_like(like: Node, present: Sequence[Node], count: int) -> list[Node]:
     taints = tuple(each for each in like.spec.taints if not each.key.startswith(_PASSING_TAINTS))
-    names = _unused_names(like.metadata.name, snapshot.nodes, count)
-    added = [
+    names = _unused_names(like.metadata.name, present, count)
+    return [
         Node(
             Meta(name=name, labels=like.metadata.labels | {HOSTNAME_LABEL: name}),
             NodeSpec(taints=taints),
@@ -135,12 +152,6 @@ def _with_added(snapshot: Snapshot, like: Node, templates: Sequence[Pod], count:
         )
         for name in names
     ]
-    new = frozenset(names)
-    return dataclasses.replace(
-        snapshot,
-        nodes=[*snapshot.nodes, *added],
-        wanted=[*(Daemons(each, only_on=new) for each in templates), *_daemons_kept_off(snapshot, new)],
-    )
 
 
 def _unused_names(like: str, nodes: Sequence[Node], count: int) -> list[str]:

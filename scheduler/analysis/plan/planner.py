@@ -1,13 +1,13 @@
 """A plan: the engine run over a snapshot until nothing more can be placed, with nothing written anywhere."""
 
+import dataclasses
 import heapq
-import operator
-import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from scheduler.analysis.plan.daemons import Daemons
+from scheduler.analysis.rehearsal import offline_engine
 from scheduler.engine.decisions import GATED, Bind, Evict, Wait
 from scheduler.engine.engine import Engine
 from scheduler.engine.queue import State
@@ -15,8 +15,6 @@ from scheduler.model.meta import Object
 from scheduler.model.node import Node
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord
-
-_fields_of = operator.attrgetter(*(each.name for each in fields(PodRecord)))
 
 
 class Wanted(NamedTuple):
@@ -28,7 +26,7 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Never changed, so that it can be planned many times: an engine gets copies of its pods."""
+    """A cluster, and the pods to add to it."""
 
     scheduler_name: str
     policy: Policy | BrokenPolicy
@@ -52,49 +50,56 @@ class Placement:
     message: str = ""
 
 
-def fill(snapshot: Snapshot) -> tuple[Engine, list[Wanted]]:
-    """An engine that has seen every pod, the wanted ones included, and has decided none."""
-    engine = Engine(snapshot.scheduler_name, clock=lambda: 0.0, rng=random.Random(0), takes=lambda pod: True)
+def engine_of(snapshot: Snapshot) -> Engine:
+    """It has seen all but the wanted pods, and keeps the snapshot's records for its own."""
+    engine = offline_engine(snapshot.scheduler_name)
     engine.set_policy(snapshot.policy)
     for obj in (*snapshot.objects, *snapshot.nodes):
         engine.observe(obj)
     for pod in snapshot.existing:
-        engine.observe_pod(_copied(pod))
-    taken = {each.pod.key for each in snapshot.wanted if isinstance(each, Wanted)}
-    wanted = []
-    for each in snapshot.wanted:
+        engine.observe_pod(pod)
+    return engine
+
+
+def enqueue(engine: Engine, wanted: Sequence[Wanted | Daemons]) -> list[Wanted]:
+    """Returns the pods, with one for each node that a DaemonSet belongs on."""
+    taken = {each.pod.key for each in wanted if isinstance(each, Wanted)}
+    queued = []
+    for each in wanted:
         if isinstance(each, Wanted):
-            wanted.append(Wanted(engine.observe_pod(_copied(each.pod)), each.workload, each.moved_from))
+            queued.append(Wanted(engine.observe_pod(each.pod), each.workload, each.moved_from))
         else:
-            wanted += [
+            queued += [
                 Wanted(engine.observe_pod(pod), each.workload) for pod in each.pods(engine.cluster, taken)
             ]
-    return engine, wanted
+    return queued
 
 
-def plan(snapshot: Snapshot, on_decided: Callable[[int], None] = lambda pods: None) -> list[Placement]:
+def plan(
+    engine: Engine, wanted: Sequence[Wanted | Daemons], on_decided: Callable[[int], None] = lambda pods: None
+) -> list[Placement]:
     """One placement for each wanted pod, in their order, and then one for each other pod that moves."""
-    return _Planner(*fill(snapshot)).run(on_decided)
+    return _Planner(engine, enqueue(engine, wanted)).run(on_decided)
 
 
 def as_recreated(pod: PodRecord) -> PodRecord:
     """The pod that a controller would create in place of an evicted one."""
-    fresh = _copied(pod)
-    fresh.bound_to = fresh.nominated_to = ""
-    fresh.slot, fresh.evicting, fresh.start_time, fresh.phase = -1, False, None, "Pending"
-    fresh.demand = pod.shape.demand
-    # The new pod gets new ephemeral volumes, wherever it lands.
-    fresh.volumes = tuple(each for each in pod.volumes if each.ephemeral is None)
-    return fresh
+    return dataclasses.replace(
+        pod,
+        bound_to="",
+        nominated_to="",
+        slot=-1,
+        evicting=False,
+        start_time=None,
+        phase="Pending",
+        demand=pod.shape.demand,
+        # The new pod gets new ephemeral volumes, wherever it lands.
+        volumes=tuple(each for each in pod.volumes if each.ephemeral is None),
+    )
 
 
 def workload_of(pod: PodRecord) -> str:
     return f"{pod.owner.kind}/{pod.owner.name}" if pod.owner else f"Pod/{pod.name}"
-
-
-def _copied(pod: PodRecord) -> PodRecord:
-    """Ten times as fast as `copy.copy`."""
-    return PodRecord(*_fields_of(pod))
 
 
 class _Planner:

@@ -5,15 +5,14 @@ the sizes that remain are raised as far as it allows. So the search knows no rul
 only what the engine has accepted.
 """
 
-import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import msgspec
 
 from scheduler.analysis.node_verdicts import Group
-from scheduler.analysis.rehearsal import node_replaced, respecified, try_gang
+from scheduler.analysis.rehearsal import respecify, seeded, try_gang
 from scheduler.analysis.suggest.edits import Edit, edits_for
 from scheduler.analysis.suggest.sizes import Cap, added_limit, least_caps, removed_cpu_limit, step_of
 from scheduler.cache.cluster import Cluster
@@ -64,7 +63,7 @@ def for_pod(cluster: Cluster, pod: PodRecord, groups: list[Group]) -> list[Sugge
     def suggestion(steps: list[Step]) -> Suggestion:
         with _changed(cluster, [pod], steps):
             evaluation = Evaluation(cluster, pod)
-            slot, count = evaluation.best_slot(random.Random(0)), int(evaluation.feasible.sum())
+            slot, count = evaluation.best_slot(seeded()), int(evaluation.feasible.sum())
         assert slot is not None
         return _suggestion(_described([pod], steps), cluster.slots.names[slot], count)
 
@@ -196,12 +195,14 @@ def _edited(spec: PodSpec, steps: Sequence[Step]) -> PodSpec:
 @contextmanager
 def _changed(cluster: Cluster, pods: list[PodRecord], steps: Sequence[Step]) -> Iterator[None]:
     specs = {shape: _edited(shape.spec, steps) for shape in {pod.shape for pod in pods}}
-    with ExitStack() as stack:
-        stack.enter_context(respecified({pod: specs[pod.shape] for pod in pods}))
+    with cluster.trial():
+        for pod in pods:
+            respecify(cluster, pod, specs[pod.shape])
         for step in steps:
             if isinstance(step, Edit) and step.node:
-                slot = cluster.slots.index[step.node]
-                stack.enter_context(node_replaced(cluster, slot, step.of_node(cluster.nodes.records[slot])))
+                cluster.put_node(
+                    step.node, step.of_node(cluster.nodes.records[cluster.slots.index[step.node]])
+                )
         yield
 
 

@@ -1,11 +1,13 @@
-"""Claims, volumes, storage classes, what is attached where, and what assumed pods were promised."""
+"""Claims, volumes, storage classes, what is attached where, and what assumed pods were allocated."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
+from scheduler.cache.allocator import Allocator
 from scheduler.cache.columns import Slots, Tally
 from scheduler.cache.storage.attached import Attached
 from scheduler.cache.storage.places import bump
@@ -23,18 +25,7 @@ from scheduler.model.storage import (
 )
 from scheduler.model.volumes import MIGRATED_TO, Attachable, Disk
 
-KINDS: dict[str, type[Object]] = {
-    struct.__name__: struct
-    for struct in (
-        PersistentVolumeClaim,
-        PersistentVolume,
-        StorageClass,
-        CSIDriver,
-        CSINode,
-        CSIStorageCapacity,
-        VolumeAttachment,
-    )
-}
+_encode = msgspec.msgpack.Encoder().encode
 
 
 class ClaimAllocation(NamedTuple):
@@ -51,9 +42,24 @@ def claim_keys(pod: PodRecord) -> list[str]:
     return list(dict.fromkeys(key for each in pod.volumes if (key := each.claim_key(pod.key))))
 
 
-class Storage:
+class Storage(Allocator[tuple[ClaimAllocation, ...]]):
+    """The books. `rules.volumes` chooses from them."""
+
+    kinds = {
+        struct.__name__: struct
+        for struct in (
+            PersistentVolumeClaim,
+            PersistentVolume,
+            StorageClass,
+            CSIDriver,
+            CSINode,
+            CSIStorageCapacity,
+            VolumeAttachment,
+        )
+    }
+
     def __init__(self, slots: Slots) -> None:
-        self._slots = slots
+        super().__init__(slots)
         self.claims: dict[str, PersistentVolumeClaim] = {}
         self.volumes: dict[str, PersistentVolume] = {}
         self.classes: dict[str, StorageClass] = {}
@@ -63,7 +69,6 @@ class Storage:
         self.attached = Attached()
         self.claim_users: Tally[str] = Tally()
         self.disk_users: Tally[Disk] = Tally()
-        self.promised: dict[PodRecord, tuple[ClaimAllocation, ...]] = {}
         self._attachments: dict[str, VolumeAttachment] = {}
         self._stores: dict[type[Object], dict[str, Any]] = {
             PersistentVolumeClaim: self.claims,
@@ -77,14 +82,17 @@ class Storage:
         self._claims_naming = _Index()
         self._volumes_naming = _Index()
         self._attachments_of = _Index()
-        # Pods that share a claim share its promise, which lasts until the last of them is released.
-        self._promises: dict[tuple[str, str], ClaimAllocation] = {}
-        self._promise_holders: dict[ClaimAllocation, int] = {}
-        self._promised_volumes: dict[str, int] = {}
+        # Pods that share a claim share its allocation, which lasts until the last of them gives it back.
+        self._by_claim: dict[tuple[str, str], ClaimAllocation] = {}
+        self._sharers: dict[ClaimAllocation, int] = {}
+        self._allocated_volumes: dict[str, int] = {}
+
+    def needs(self, pod: PodRecord) -> Hashable:
+        # Equal ephemeral volumes stand for different claims.
+        return pod.volumes and (_encode(pod.volumes), *claim_keys(pod))
 
     def put(self, kind: str, key: str, obj: Object | None) -> bool:
-        """Adds, updates or (with None) removes an object. Returns whether that could change a decision."""
-        struct = KINDS[kind]
+        struct = self.kinds[kind]
         store = self._stores[struct]
         old = store.get(key)
         with self._remounting(self._claims_resolved_through(struct, key)):
@@ -97,22 +105,21 @@ class Storage:
         return _unversioned(old) != _unversioned(obj)
 
     def count(self, pod: PodRecord, sign: int) -> None:
-        """A pod with volumes was put on `pod.slot`, or taken off. Trials and updates call this too."""
         for key in claim_keys(pod):
             self.claim_users.add(key, pod.slot, sign)
         for volume in pod.volumes:
             for disk in volume.disks():
                 self.disk_users.add(disk, pod.slot, sign)
         for attachable in self.attachables(pod):
-            self.attached.mount(attachable, self._slots.names[pod.slot], sign)
+            self.attached.mount(attachable, self.slots.names[pod.slot], sign)
 
     def attachables(self, pod: PodRecord) -> list[Attachable]:
         """One for each claim and inline disk, so two may be the same."""
         found = [*map(self._attachable, claim_keys(pod)), *(each.attachable for each in pod.volumes)]
         return [each for each in found if each]
 
-    def promise_to(self, claim: PersistentVolumeClaim) -> ClaimAllocation | None:
-        return self._promises.get((claim.metadata.key, claim.metadata.uid))
+    def allocation_to(self, claim: PersistentVolumeClaim) -> ClaimAllocation | None:
+        return self._by_claim.get((claim.metadata.key, claim.metadata.uid))
 
     def set_aside_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
         """A volume whose `claimRef` already names this waiting claim, and which can hold it."""
@@ -127,34 +134,32 @@ class Storage:
                 return volume
         return None
 
-    def reserve(self, pod: PodRecord, promises: tuple[ClaimAllocation, ...]) -> None:
-        self.promised[pod] = promises
-        for promise in promises:
-            if bump(self._promise_holders, promise, 1) == 1:
-                self._promises[promise.claim_key, promise.claim_uid] = promise
-                self._withhold(promise.volume, 1)
+    def take(self, allocation: tuple[ClaimAllocation, ...]) -> None:
+        for each in allocation:
+            if bump(self._sharers, each, 1) == 1:
+                self._by_claim[each.claim_key, each.claim_uid] = each
+                self._withhold(each.volume, 1)
 
-    def release(self, pod: PodRecord) -> bool:
-        """The pod is bound, gone or no longer assumed. Returns whether volumes reserved for it came free."""
+    def give_back(self, allocation: tuple[ClaimAllocation, ...]) -> bool:
         came_free = False
-        for promise in self.promised.pop(pod, ()):
-            if not bump(self._promise_holders, promise, -1):
-                self._promises.pop((promise.claim_key, promise.claim_uid), None)
-                self._withhold(promise.volume, -1)
-                claim = self.claims.get(promise.claim_key)
-                came_free |= not (claim and claim.bound and promise.volume in ("", claim.spec.volume_name))
+        for each in allocation:
+            if not bump(self._sharers, each, -1):
+                self._by_claim.pop((each.claim_key, each.claim_uid), None)
+                self._withhold(each.volume, -1)
+                claim = self.claims.get(each.claim_key)
+                came_free |= not (claim and claim.bound and each.volume in ("", claim.spec.volume_name))
         return came_free
 
     def _withhold(self, name: str, sign: int) -> None:
         volume = self.volumes.get(name)
         if volume:
             self._count_if_free(volume, -1)
-        bump(self._promised_volumes, name, sign)
+        bump(self._allocated_volumes, name, sign)
         if volume:
             self._count_if_free(volume, 1)
 
     def _count_if_free(self, volume: PersistentVolume, sign: int) -> None:
-        if volume.available and volume.metadata.name not in self._promised_volumes:
+        if volume.available and volume.metadata.name not in self._allocated_volumes:
             self.free.count(volume, sign)
 
     def _count_object(self, obj: Object, sign: int) -> None:
@@ -216,9 +221,9 @@ class Storage:
             if (new := self._attachable(key)) != old:
                 for slot, pods in self.claim_users[key].by_slot.items():
                     if old:
-                        self.attached.mount(old, self._slots.names[slot], -pods)
+                        self.attached.mount(old, self.slots.names[slot], -pods)
                     if new:
-                        self.attached.mount(new, self._slots.names[slot], pods)
+                        self.attached.mount(new, self.slots.names[slot], pods)
 
 
 class _Index(dict[str, dict[str, int]]):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from scheduler.analysis.plan.planner import Snapshot, Wanted, fill
+from scheduler.analysis.plan.planner import Snapshot, Wanted, engine_of, enqueue
 from scheduler.cli import output
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
 from scheduler.engine.engine import Engine
@@ -36,7 +36,9 @@ class Loaded(NamedTuple):
 
 
 def load_engine(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
-    return Loaded(*fill(load_snapshot(inputs, policy, scheduler_name)))
+    snapshot = load_snapshot(inputs, policy, scheduler_name)
+    engine = engine_of(snapshot)
+    return Loaded(engine, enqueue(engine, snapshot.wanted))
 
 
 def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Snapshot:

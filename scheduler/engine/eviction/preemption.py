@@ -209,7 +209,7 @@ class Search:
         return breaking
 
     def _confirmed(self, candidate: Candidate) -> bool:
-        with self._cluster.without(candidate.victims):
+        with self._cluster.trial(without=candidate.victims):
             return bool(Evaluation(self._cluster, self._evaluation.pod).feasible[candidate.slot])
 
 

@@ -1,7 +1,8 @@
 """Finds nodes for a gang's members by placing them one at a time in the cache, and then undoing it all."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
+from scheduler.cache.holds import Hold
 from scheduler.engine.gangs.victims import VictimFinder, Yields
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import Refusal, refusal_of
@@ -16,7 +18,6 @@ from scheduler.engine.placement.streak import Streak
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
 from scheduler.rules.pools import divisor
-from scheduler.rules.volumes import filters
 
 _Choose = Callable[[Evaluation], int | None]
 
@@ -80,21 +81,14 @@ class Arranger:
                     yield members, partial(self._within, label.numbers == number)
 
     def _run(self, members: list[PodRecord], choose: _Choose | None, yields: Yields | None) -> Arrangement:
-        cluster, outcome = self._cluster, Arrangement()
-        try:
+        outcome = Arrangement()
+        with self._cluster.trial():
             left = self._place(members, choose, None, outcome)
             # A member may have needed one that came after it.
             if outcome.slots and any(each.shape.constraints.affinity for each in left):
                 left = self._place(left, choose, None, outcome)
             if yields:
-                self._place(left, choose, VictimFinder(cluster, yields, self._rng), outcome)
-        finally:
-            for pod, slot in outcome.slots.items():
-                if pod.volumes:
-                    cluster.storage.release(pod)
-                cluster.move(pod, -1)
-                for victim in outcome.victims.get(pod, ()):
-                    cluster.move(victim, slot)
+                self._place(left, choose, VictimFinder(self._cluster, yields, self._rng), outcome)
         return outcome
 
     def _place(
@@ -110,7 +104,7 @@ class Arranger:
         for pod in members:
             if finder and len(outcome.slots) >= self._need:
                 break
-            if left and pod.shape is left[-1].shape and not pod.volumes:
+            if left and pod.shape is left[-1].shape and not cluster.needs(pod):
                 left.append(pod)
                 continue
             slot = None if choose else streak.best_slot(pod, self._rng)
@@ -119,11 +113,9 @@ class Arranger:
             if slot is None:
                 left.append(pod)
                 continue
-            cluster.move(pod, slot)
+            cluster.place(pod, slot)
             streak.placed(pod, slot)
             outcome.slots[pod] = slot
-            if pod.volumes:
-                filters.reserve(cluster, pod)
         return left
 
     def _evaluate(
@@ -134,7 +126,7 @@ class Arranger:
         if slot is None and finder and (candidate := finder.find(evaluation)):
             slot, outcome.victims[pod] = candidate.slot, candidate.victims
             for victim in candidate.victims:
-                self._cluster.move(victim, -1)
+                self._cluster.unplace(victim)
         if slot is None and not evaluation.fits:
             refusal = refusal_of(evaluation)
             outcome.refusal = outcome.refusal or refusal
@@ -168,6 +160,16 @@ class Arranger:
         ]
         copies: Vector = np.clip(np.min(counts, axis=0), 1, self._need).astype(np.int64)
         return copies
+
+
+@contextmanager
+def holds_lifted(cluster: Cluster, pods: Iterable[PodRecord]) -> Iterator[dict[PodRecord, Hold]]:
+    """A trial without these pods' holds, which it gives. Members must not be kept out by each other's."""
+    held = {each: cluster.holds[each] for each in pods if each in cluster.holds}
+    with cluster.trial():
+        for pod in held:
+            cluster.release_hold(pod)
+        yield held
 
 
 def _resources(pods: list[PodRecord]) -> set[str]:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scheduler.cache.changes import Change
-from scheduler.cache.cluster import Hold
 from scheduler.cache.columns import Mask
 from scheduler.cache.gangs import Gang, GangError
+from scheduler.cache.holds import Hold
 from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_GANG, Decision
 from scheduler.engine.eviction import preemption
-from scheduler.engine.gangs.arranger import Arrangement, Arranger
+from scheduler.engine.gangs.arranger import Arrangement, Arranger, holds_lifted
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import Refusal
 from scheduler.engine.placer import Placer
@@ -58,10 +58,7 @@ class GangPlacer:
                 gang, pod, Refusal(WAITING_FOR_GANG, f"{incomplete} created and schedulable.", 0)
             )
 
-        # Members must not be kept out of the room that is held for each other.
-        holds = self._cluster.holds
-        held = {each: holds.pop(each) for each in members if each in holds}
-        try:
+        with holds_lifted(self._cluster, members) as held:
             trial = Arranger(self._cluster, members, need, self._placer.rng)
             preferred = {each: hold.node for each, hold in held.items()}
             outcome = trial.best(preferred)
@@ -70,8 +67,10 @@ class GangPlacer:
                 cleared, kept = self._preempt(gang.key, trial, members, preferred), {}
                 if len(cleared.slots) < need:
                     cleared, kept = Arrangement(), self._reserve(gang.key, trial, held, need, progress)
-        finally:
-            holds.update(held)
+        if any(hold.reserved_by for hold in kept.values()) and kept.items() - held.items():
+            self._requeue(
+                [each for each, hold in self._cluster.holds.items() if hold.reserved_by not in ("", gang.key)]
+            )
         if len(outcome.slots) >= need:
             return self._start(gang.key, members, outcome)
         return self._wait(gang, members, _refusal(gang.key, minimum, need, outcome), cleared, kept)
@@ -185,14 +184,13 @@ class GangPlacer:
                 return {}
         reserved = {pod: hold for pod, hold in held.items() if hold.reserved_by}
         if len(reserved) < need or not self._still_usable(reserved):
-            for pod in rivals:
-                del cluster.holds[pod]
-            # The nodes where the least must end by itself. A DaemonSet's pod never does.
-            slots = trial.best({}, lambda _, other: not (other.daemon_set or self._is_in(key, other))).slots
-            cluster.holds.update(rivals)
+            with holds_lifted(cluster, rivals):
+                # The nodes where the least must end by itself. A DaemonSet's pod never does.
+                slots = trial.best(
+                    {}, lambda _, other: not (other.daemon_set or self._is_in(key, other))
+                ).slots
             if len(slots) < need:
                 return {}
-            self._requeue(rivals)
             reserved = {pod: Hold(cluster.slots.names[slot], key) for pod, slot in list(slots.items())[:need]}
         progress.reserved_until = until or now + RESERVATION_SECONDS
         return reserved
@@ -201,7 +199,7 @@ class GangPlacer:
         """Whether each node would take its member, once enough of the pods there had ended."""
         usable: dict[object, Mask] = {}
         for pod, hold in reserved.items():
-            likeness = pod.shape.key, pod.volumes
+            likeness = pod.shape.key, *self._cluster.needs(pod)
             if likeness not in usable:
                 evaluation = Evaluation(self._cluster, pod)
                 usable[likeness] = evaluation.feasible | evaluation.resolvable

@@ -74,7 +74,7 @@ class Evaluation:
     def reasons(self, slot: int) -> list[Reason]:
         """Every reason for one node, not only the first."""
         holders = self.held_back.get(slot)
-        note = f" (room there is held for {holders[0].key})" if holders else ""
+        note = f" (room there is held for {min(each.key for each in holders)})" if holders else ""
         reasons = (
             Reason(
                 rule.name, check.reason, check.detail(slot) + note * bool(check.room) if check.detail else ""
@@ -128,13 +128,8 @@ class Evaluation:
                 yield Verdict(rule, check, nodes)
 
     def _respect_holds(self) -> None:
-        priority, slot_of = self.pod.priority, self.cluster.nodes.slot_of
-        for other, hold in self.cluster.holds.items():
-            if (
-                other is not self.pod
-                and other.priority >= priority
-                and (slot := slot_of(hold.node)) is not None
-            ):
+        for other, hold in self.cluster.holds.against(self.pod).items():
+            if (slot := self.cluster.nodes.slot_of(hold.node)) is not None:
                 self.holders.setdefault(slot, []).append(other)
         for _, check in self.checks:
             if (room := check.room) and self.holders:

@@ -9,7 +9,7 @@ from scheduler.rules.rule import Attempt
 def objection(cluster: Cluster, pod: PodRecord, *, for_extender: bool = False) -> str:
     """Why an assumed pod no longer passes on its node, or "". Holds do not count, since it came first."""
     slot = pod.slot
-    with cluster.without([pod]):
+    with cluster.trial(without=[pod]):
         attempt = Attempt(cluster, pod, for_extender)
         checks = (check for rule in FILTERS for check in rule.checks(attempt))
         return next((check.reason for check in checks if check.refused[slot]), "")

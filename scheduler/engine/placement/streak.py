@@ -77,7 +77,7 @@ class Streak:
     def totals(self, pod: PodRecord) -> Reals | None:
         """Each node's score, but for what all share, or minus infinity where the pod is refused."""
         cluster = self._cluster
-        if self._continued_by != self._mark(pod) or cluster.holds or pod.volumes:
+        if self._continued_by != self._mark(pod) or cluster.holds or cluster.needs(pod):
             return None
         local = self._local = self._local or _LocalAnswers(cluster, pod)
         attempt, feasible, totals = Attempt(cluster, pod), local.open, local.scores

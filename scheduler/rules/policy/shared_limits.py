@@ -56,7 +56,7 @@ def _within(
         return other.demand.requests.get(resource, 0) if covers(other) else 0
 
     # A hold on any node keeps its part of the counter, so holds are taken off here and not node by node.
-    holders = [other for other in cluster.holds if other is not pod and other.priority >= pod.priority]
+    holders = cluster.holds.against(pod)
     free = limit - used - sum(map(amount, holders))
     if need > free:
         slack = np.full(cluster.slots.size, max(free - need, -CEILING), np.int64)

@@ -23,12 +23,12 @@ IMMEDIATE_REASON = "pod has unbound immediate PersistentVolumeClaims"
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
-    if problem := next(_problems(cluster.storage, pod), None):
+    if problem := next(_problems(cluster.allocator(Storage), pod), None):
         yield Check.of_pod(attempt, problem)
         return
-    claims = [cluster.storage.claims[key] for key in claim_keys(pod)]
+    claims = [cluster.allocator(Storage).claims[key] for key in claim_keys(pod)]
     waiting = [claim for claim in claims if not claim.bound]
-    if not all(_waits_for_pod(cluster.storage, claim) for claim in waiting):
+    if not all(_waits_for_pod(cluster.allocator(Storage), claim) for claim in waiting):
         yield Check.of_pod(attempt, IMMEDIATE_REASON)
         return
     unreachable, missing = _bound_refusals(cluster, claims)
@@ -38,13 +38,6 @@ def checks(attempt: Attempt) -> Iterator[Check]:
         yield from _check(matching.unmet, UNMET_REASON, "has no volume for claim {}, and cannot get one")
         yield from _check(matching.short_of_space, SPACE_REASON, "has no room to provision claim {}")
     yield from _check(missing, MISSING_REASON, "volume {} does not exist")
-
-
-def reserve(cluster: Cluster, pod: PodRecord) -> None:
-    """Sets aside volumes for a pod just put on `pod.slot`, until `Storage.release`."""
-    claims = [cluster.storage.claims[key] for key in claim_keys(pod)]
-    if waiting := [claim for claim in claims if not claim.bound]:
-        cluster.storage.reserve(pod, tuple(Matching(cluster, waiting).promises(pod.slot)))
 
 
 def _problems(storage: Storage, pod: PodRecord) -> Iterator[str]:
@@ -75,7 +68,7 @@ def _bound_refusals(
     unreachable: dict[str, Mask] = {}
     left = cluster.nodes.present
     for name in dict.fromkeys(claim.spec.volume_name for claim in claims if claim.bound):
-        volume = cluster.storage.volumes.get(name)
+        volume = cluster.allocator(Storage).volumes.get(name)
         if volume is None:
             return unreachable, {name: left}
         reached = reaching(cluster, volume)
@@ -91,4 +84,4 @@ def _check(refusals: dict[str, Mask], reason: str, detail: str) -> Iterator[Chec
         yield Check(np.logical_or.reduce(list(refusals.values())), reason, culprit)
 
 
-FILTER = Filter("VolumeBinding", checks, Change.STORAGE | Change.NODE_LABELS, reports_all=True)
+FILTER = Filter("VolumeBinding", checks, Change.SUPPLY | Change.NODE_LABELS, reports_all=True)

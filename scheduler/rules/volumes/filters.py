@@ -1,11 +1,9 @@
-"""The volume filters, in kube-scheduler's order, and the reservation that follows a decision."""
+"""The volume filters, in kube-scheduler's order."""
 
 from collections.abc import Iterable
 
 from scheduler.rules.rule import Attempt, Check, Filter
 from scheduler.rules.volumes import binding, limits, restrictions, zone
-
-reserve = binding.reserve
 
 
 def _for_own_pods_with_volumes(rule: Filter) -> Filter:

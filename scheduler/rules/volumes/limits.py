@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from scheduler.cache.changes import Change
+from scheduler.cache.storage.store import Storage
 from scheduler.model.record import PodRecord
 from scheduler.model.volumes import Attachable
 from scheduler.rules.joint_room import JointRoom
@@ -26,7 +27,7 @@ def second_checks(attempt: Attempt) -> Iterable[Check]:
 
 
 def _checks(attempt: Attempt, expected: dict[str, list[PodRecord]]) -> Iterator[Check]:
-    storage = attempt.cluster.storage
+    storage = attempt.cluster.allocator(Storage)
     by_driver: dict[str, set[Attachable]] = {}
     for volume in storage.attachables(attempt.pod):
         if volume.driver in storage.attached.limits:
@@ -38,7 +39,7 @@ def _checks(attempt: Attempt, expected: dict[str, list[PodRecord]]) -> Iterator[
 def _check(
     attempt: Attempt, driver: str, own: set[Attachable], expected: dict[str, list[PodRecord]]
 ) -> Check:
-    cluster, storage = attempt.cluster, attempt.cluster.storage
+    cluster, storage = attempt.cluster, attempt.cluster.allocator(Storage)
     attached, slots = storage.attached, cluster.slots
     limit, used = attached.limit_column(cluster.nodes, driver), attached.used_column(cluster.nodes, driver)
     # As kube-scheduler counts, a volume is free if a pod there has it, but not if it is merely attached.
@@ -84,11 +85,10 @@ def _check(
 def _expected(attempt: Attempt) -> dict[str, list[PodRecord]]:
     """By node, the waiting pods whose holds this one must respect."""
     found: dict[str, list[PodRecord]] = {}
-    for other, hold in attempt.cluster.holds.items():
-        if other is not attempt.pod and other.priority >= attempt.pod.priority:
-            found.setdefault(hold.node, []).append(other)
+    for other, hold in attempt.cluster.holds.against(attempt.pod).items():
+        found.setdefault(hold.node, []).append(other)
     return found
 
 
-FILTER = Filter("NodeVolumeLimits", checks, Change.POD_LEFT | Change.STORAGE)
+FILTER = Filter("NodeVolumeLimits", checks, Change.POD_LEFT | Change.SUPPLY)
 SECOND_FILTER = FILTER._replace(checks=second_checks)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
-from scheduler.cache.storage.store import ClaimAllocation
+from scheduler.cache.storage.store import ClaimAllocation, Storage
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.rules.matching import named
 from scheduler.rules.volumes.choice import Choice
@@ -15,7 +15,7 @@ class Matching:
     """A node is refused for the first claim that fails: those with a selected node first, then by size."""
 
     def __init__(self, cluster: Cluster, claims: list[PersistentVolumeClaim]) -> None:
-        self._cluster, self._nodes, self._storage = cluster, cluster.nodes, cluster.storage
+        self._cluster, self._nodes, self._storage = cluster, cluster.nodes, cluster.allocator(Storage)
         self.unmet: dict[str, Mask] = {}
         """By claim, the nodes where it finds neither a volume nor a provisioner."""
         self.short_of_space: dict[str, Mask] = {}
@@ -33,7 +33,7 @@ class Matching:
         for claim in [claim for claim in claims if claim.metadata.key in pins] + others:
             self._provision(claim, self._unmatched(claim.metadata.key))
 
-    def promises(self, slot: int) -> Iterator[ClaimAllocation]:
+    def allocations(self, slot: int) -> Iterator[ClaimAllocation]:
         """For a node on which every claim is met."""
         for claim in self._claims:
             key, uid = claim.metadata.key, claim.metadata.uid
@@ -45,15 +45,15 @@ class Matching:
                 yield ClaimAllocation(key, uid, volume=self._choices[key].volume_on(key, slot))
 
     def _pinned_to(self, claim: PersistentVolumeClaim) -> str | None:
-        promise = self._storage.promise_to(claim)
-        return promise.node or None if promise else claim.selected_node
+        allocation = self._storage.allocation_to(claim)
+        return allocation.node or None if allocation else claim.selected_node
 
     def _find_volumes(self, claims: list[PersistentVolumeClaim]) -> None:
         storage = self._storage
         choosing: dict[str, list[PersistentVolumeClaim]] = {}
         for claim in claims:
-            if promise := storage.promise_to(claim):
-                volume = storage.volumes.get(promise.volume)
+            if allocation := storage.allocation_to(claim):
+                volume = storage.volumes.get(allocation.volume)
                 if volume and (volume.available or volume.is_for(claim)):
                     self._own[claim.metadata.key] = volume
             elif volume := storage.set_aside_for(claim):
@@ -72,9 +72,9 @@ class Matching:
 
     def _provision(self, claim: PersistentVolumeClaim, nodes: Mask) -> None:
         key, storage = claim.metadata.key, self._storage
-        storage_class, promise = storage.classes[claim.class_name], storage.promise_to(claim)
+        storage_class, allocation = storage.classes[claim.class_name], storage.allocation_to(claim)
         # A claim that another pod is binding to a volume will get no other.
-        if not storage_class.provisions or (promise and promise.volume):
+        if not storage_class.provisions or (allocation and allocation.volume):
             self._refuse(self.unmet, key, nodes)
             return
         if storage_class.allowed_topologies:

@@ -4,6 +4,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
+from scheduler.cache.storage.store import Storage
 from scheduler.model.node import (
     OLD_REGION_LABEL,
     OLD_ZONE_LABEL,
@@ -23,9 +24,10 @@ def reaching(cluster: Cluster, volume: PersistentVolume) -> Mask:
     """The nodes that can use a bound volume. Not to be written to."""
     as_written = within(cluster.nodes, volume.reach)
     plugin, driver_label = _plugin(volume)
-    if plugin not in cluster.storage.attached.migrated:
+    attached = cluster.allocator(Storage).attached
+    if plugin not in attached.migrated:
         return as_written
-    migrated = cluster.storage.attached.migrated_nodes(cluster.nodes, plugin)
+    migrated = attached.migrated_nodes(cluster.nodes, plugin)
     return np.where(migrated, within(cluster.nodes, _translated(volume, driver_label)), as_written)
 
 

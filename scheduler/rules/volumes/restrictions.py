@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scheduler.cache.changes import Change
-from scheduler.cache.storage.store import claim_keys
+from scheduler.cache.storage.store import Storage, claim_keys
 from scheduler.model.record import PodRecord
 from scheduler.model.volumes import Disk
 from scheduler.rules.rule import Attempt, Check, Filter, Room
@@ -18,7 +18,7 @@ IN_USE_REASON = (
 
 
 def checks(attempt: Attempt) -> Iterator[Check]:
-    storage, pod = attempt.cluster.storage, attempt.pod
+    storage, pod = attempt.cluster.allocator(Storage), attempt.pod
     exclusive = set()
     for volume in pod.volumes:
         if named := volume.persistent_volume_claim:
@@ -39,7 +39,7 @@ def _disks(pod: PodRecord) -> list[Disk]:
 
 
 def _disk_check(attempt: Attempt, own: list[Disk]) -> Check:
-    slots, users = attempt.cluster.slots, attempt.cluster.storage.disk_users
+    slots, users = attempt.cluster.slots, attempt.cluster.allocator(Storage).disk_users
     clashing = {Disk(each.name, writable=True) for each in own}
     clashing |= {Disk(each.name, writable=False) for each in own if each.writable}
     taken = {disk: users[disk] for disk in clashing if disk in users}
@@ -58,7 +58,7 @@ def _disk_check(attempt: Attempt, own: list[Disk]) -> Check:
 
 
 def _claim_check(attempt: Attempt, in_use: set[str]) -> Check:
-    slots, users = attempt.cluster.slots, attempt.cluster.storage.claim_users
+    slots, users = attempt.cluster.slots, attempt.cluster.allocator(Storage).claim_users
     uses = sum(sum(users[key].by_slot.values()) for key in in_use)
 
     def share(other: PodRecord, _: int) -> int:
@@ -72,4 +72,4 @@ def _claim_check(attempt: Attempt, in_use: set[str]) -> Check:
     return Check.of_room(Room(np.full(slots.size, -uses, np.int64), 0, share), IN_USE_REASON, detail)
 
 
-FILTER = Filter("VolumeRestrictions", checks, Change.POD_LEFT | Change.STORAGE)
+FILTER = Filter("VolumeRestrictions", checks, Change.POD_LEFT | Change.SUPPLY)

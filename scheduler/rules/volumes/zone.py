@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.cache.changes import Change
 from scheduler.cache.nodes import Nodes
+from scheduler.cache.storage.store import Storage
 from scheduler.model.node import OLD_REGION_LABEL, OLD_ZONE_LABEL, REGION_LABEL, ZONE_LABEL
 from scheduler.model.storage import PersistentVolume
 from scheduler.rules.rule import Attempt, Check, Filter
@@ -23,9 +24,11 @@ def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     for each in pod.volumes:
         named = each.persistent_volume_claim
-        claim = cluster.storage.claims.get(f"{pod.namespace}/{named.claim_name}") if named else None
+        claim = (
+            cluster.allocator(Storage).claims.get(f"{pod.namespace}/{named.claim_name}") if named else None
+        )
         if claim and claim.bound:
-            volume = cluster.storage.volumes.get(claim.spec.volume_name)
+            volume = cluster.allocator(Storage).volumes.get(claim.spec.volume_name)
             if volume is None:
                 yield Check.of_pod(attempt, f'persistentvolume "{claim.spec.volume_name}" not found')
                 return
@@ -44,4 +47,4 @@ def _check(nodes: Nodes, volume: PersistentVolume, key: str, values: list[str]) 
     return Check(placed & ~inside, REASON, lambda _: detail)
 
 
-FILTER = Filter("VolumeZone", checks, Change.STORAGE | Change.NODE_LABELS)
+FILTER = Filter("VolumeZone", checks, Change.SUPPLY | Change.NODE_LABELS)

@@ -4,8 +4,8 @@ import msgspec
 
 from scheduler.analysis.explain.explanation import explain
 from scheduler.analysis.overview import loads
-from scheduler.cache.cluster import Hold
 from scheduler.cache.gangs import gang_key
+from scheduler.cache.holds import Hold
 from scheduler.engine.engine import Engine
 from scheduler.model.qos import qos_class
 from scheduler.model.record import PodRecord

@@ -92,7 +92,7 @@ def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
             assert len(set((evaluation.totals() - totals)[evaluation.feasible])) == 1
         slot = streak.best_slot(record, rng)
         if (slot := evaluation.best_slot(rng) if slot is None else slot) is not None:
-            world.cluster.assume(record, slot)
+            world.cluster.place(record, slot)
             streak.placed(record, slot)
         if index > 2 and rng.random() < 0.05:
             world.remove(f"p{rng.randrange(index)}")

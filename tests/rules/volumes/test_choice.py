@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from scheduler.rules.volumes import filters
+from scheduler.cache.storage.store import Storage
 from tests.support.engine import World
 from tests.support.objects import ZONE, node
 from tests.support.storage import claim, host, storage_class, term, user, volume
@@ -66,9 +66,10 @@ def test_every_node_gets_the_greedy_choice(seed):
         assert world.add(*claims).feasible(pod) == expected.keys()
         if expected:
             record, name = world.pod(f"p{number}"), rng.choice(sorted(expected))
-            world.cluster.assume(record, world.cluster.nodes.slot_of(name))
-            filters.reserve(world.cluster, record)
-            assert [int(each.volume) for each in world.cluster.storage.promised[record]] == expected[name]
+            world.cluster.place(record, world.cluster.nodes.slot_of(name))
+            assert [
+                int(each.volume) for each in world.cluster.allocator(Storage).allocations[record]
+            ] == expected[name]
             free = {size: each for size, each in free.items() if size not in expected[name]}
             placed += 1
     assert placed >= 10

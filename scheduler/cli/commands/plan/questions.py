@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from scheduler.analysis.plan import node_changes
-from scheduler.analysis.plan.planner import Placement, Snapshot, Wanted, plan
+from scheduler.analysis.plan.planner import Placement, Snapshot, Wanted, engine_of, plan
 from scheduler.cli import output
 from scheduler.cli.commands.plan.report import Added
 from scheduler.cli.sources.inputs import Inputs
@@ -39,7 +39,7 @@ def answer(question: Question, inputs: Inputs, whole: Snapshot) -> tuple[list[Pl
     # How many pods a DaemonSet has is not known yet.
     total = len(snapshot.wanted) if all(isinstance(each, Wanted) for each in snapshot.wanted) else None
     with output.progress("Placing pods", total) as advance:
-        return plan(snapshot, advance), None
+        return plan(engine_of(snapshot), snapshot.wanted, advance), None
 
 
 def _known(noun: str, name: str, names: Collection[str]) -> str:

@@ -4,7 +4,9 @@ import asyncio
 
 import pytest
 
-from scheduler.controller import volumes
+from scheduler.cache.allocator import DeliveryError
+from scheduler.cache.storage.store import Storage
+from scheduler.controller import deliverer
 from tests.support.engine import World
 from tests.support.objects import node
 from tests.support.storage import DRIVER, bound, claim, reference, selected, storage_class, user, volume
@@ -38,8 +40,11 @@ CASES = {
 
 
 async def outcome(world, changes):
-    binder = volumes.VolumeBinder(None, world.cluster)
-    task = asyncio.create_task(binder.provide(world.pod("p"), lambda: True))
+    sender, delivery = (
+        deliverer.Deliverer(None),
+        world.cluster.allocator(Storage).delivery(world.cluster, world.pod("p")),
+    )
+    task = asyncio.create_task(sender.deliver(delivery, lambda: True))
     await asyncio.sleep(0)
     assert not task.done()
     for each in changes:
@@ -47,16 +52,16 @@ async def outcome(world, changes):
             world.remove(each, "PersistentVolume")
         else:
             world.add(each)
-    binder.notice()
+    sender.notice()
     try:
         return await task
-    except volumes.VolumeError as error:
-        return str(error).removeprefix("binding volumes: ")
+    except DeliveryError as error:
+        return str(error)
 
 
 @pytest.mark.parametrize(("objects", "changes", "problem"), CASES.values(), ids=CASES)
 def test_the_wait_ends(monkeypatch, objects, changes, problem):
-    monkeypatch.setattr(volumes, "TIMEOUT_SECONDS", 0.05 if problem == TIMED_OUT else 60)
+    monkeypatch.setattr(deliverer, "TIMEOUT_SECONDS", 0.05 if problem == TIMED_OUT else 60)
     world = World(node("a"), storage_class("local"), storage_class("made", DRIVER), *objects, user("p", "x"))
     assert world.run() == {"p": "a"}
     assert asyncio.run(outcome(world, changes)) == problem

@@ -97,7 +97,7 @@ def state(world):
             (set(each.waiting), set(each.placed), dict(each.minimums))
             for each in cluster.gangs.by_key.values()
         ],
-        list(cluster.holds.items()),
+        dict(cluster.holds),
         [(each.state, each.attempts) for each in world.engine.queue.entries.values()],
     )
 
