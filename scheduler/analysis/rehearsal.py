@@ -11,6 +11,8 @@ from scheduler.engine.gangs.arranger import Arrangement, Arranger, holds_lifted
 from scheduler.model.pod import PodSpec
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import shape_of
+from scheduler.rules.profile import Profile
+from scheduler.rules.registry import DEFAULT_PROFILE
 
 
 def seeded() -> random.Random:
@@ -18,24 +20,35 @@ def seeded() -> random.Random:
     return random.Random(0)
 
 
-def offline_engine(scheduler_name: str, cluster: Cluster | None = None) -> Engine:
+def offline_engine(
+    scheduler_name: str, profile: Profile = DEFAULT_PROFILE, cluster: Cluster | None = None
+) -> Engine:
     """It takes any scheduler's pods, and its clock stands still."""
-    return Engine(scheduler_name, clock=lambda: 0.0, rng=seeded(), takes=lambda pod: True, cluster=cluster)
+    return Engine(
+        scheduler_name,
+        clock=lambda: 0.0,
+        rng=seeded(),
+        takes=lambda pod: True,
+        profile=profile,
+        cluster=cluster,
+    )
 
 
 @contextmanager
 def rehearsal(engine: Engine, waiting: Iterable[PodRecord]) -> Iterator[Engine]:
     """An engine on the same cache, with these pods in a queue of its own. All that it does is undone."""
-    understudy = offline_engine(engine.scheduler_name, engine.cluster)
+    understudy = offline_engine(engine.scheduler_name, engine.profile, engine.cluster)
     for pod in waiting:
         understudy.queue.add(pod)
     with engine.cluster.trial():
         yield understudy
 
 
-def try_gang(cluster: Cluster, members: list[PodRecord], need: int) -> Arrangement:
-    with holds_lifted(cluster, members) as held:
-        return Arranger(cluster, members, need, seeded()).best({pod: hold.node for pod, hold in held.items()})
+def try_gang(engine: Engine, members: list[PodRecord], need: int) -> Arrangement:
+    with holds_lifted(engine.cluster, members) as held:
+        return Arranger(engine.cluster, engine.profile, members, need, seeded()).best(
+            {pod: hold.node for pod, hold in held.items()}
+        )
 
 
 def respecify(cluster: Cluster, pod: PodRecord, spec: PodSpec) -> None:

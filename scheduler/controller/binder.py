@@ -51,15 +51,15 @@ class _Withdrawn(Exception):
 class _Recheck:
     """Keeps a binding from leaving on a decision that the cluster has overtaken."""
 
-    def __init__(self, cluster: Cluster, bind: Bind, own: bool, decided: float) -> None:
-        self._cluster, self._bind, self._own, self._passed = cluster, bind, own, decided
+    def __init__(self, cluster: Cluster, bind: Bind, decided: float) -> None:
+        self._cluster, self._bind, self._passed = cluster, bind, decided
 
     def problem(self) -> str:
         pod, node = self._bind.pod, self._bind.node
         if self._cluster.nodes.slot_of(node) is None:
             return f'node "{node}" was deleted'
         if pod.assumed and (now := time.monotonic()) - self._passed > _FRESH_SECONDS:
-            if reason := objection(self._cluster, pod, for_extender=not self._own):
+            if reason := objection(self._cluster, pod, self._bind.profile):
                 return f"pod {pod.key} no longer fits {node}: {reason}"
             self._passed = now
         return ""
@@ -159,7 +159,7 @@ class Binder:
             raise _Denied(f"binding {delivery.noun}: {error}") from error
 
     async def _send_until_known(self, bind: Bind, guard: Guard, own: bool, decided: float) -> bool:
-        pod, recheck = bind.pod, _Recheck(self._engine.cluster, bind, own, decided)
+        pod, recheck = bind.pod, _Recheck(self._engine.cluster, bind, decided)
         path = PODS.path(pod.namespace, pod.name, "binding")
         body = msgspec.json.encode(
             {

@@ -28,7 +28,6 @@ from scheduler.kube.credentials import Credentials
 from scheduler.kube.lease import Elector, Timings
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
-from scheduler.model.record import PodRecord
 from scheduler.telemetry import metrics
 from scheduler.telemetry.cluster_metrics import ClusterCollector
 
@@ -97,10 +96,9 @@ class Controller:
     def leader_address(self) -> str | None:
         return self._elector.leader_address if self._elector and not self._elector.is_leader() else None
 
-    async def bind_assumed(self, pod: PodRecord) -> str:
+    async def bind_assumed(self, bind: Bind) -> str:
         """For the extender. Gives "" or the refusal, and goes on if the caller is cancelled."""
         self._news.set()
-        bind = Bind(pod, self.engine.cluster.node_of(pod))
         return await asyncio.shield(self._binder.start(bind, self._guard, own=False))
 
     async def run(self, stop: asyncio.Event) -> None:

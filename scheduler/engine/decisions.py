@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from scheduler.model.record import PodRecord
+from scheduler.rules.profile import Profile
 
 UNSCHEDULABLE = "Unschedulable"
 SHARED_LIMIT_REACHED = "SharedLimitReached"
@@ -18,6 +19,8 @@ class Bind:
 
     pod: PodRecord
     node: str
+    profile: Profile
+    """The rules that it passed, and must pass again if its binding is late."""
     attempts: int = 1
     waited: float = 0.0
     """Seconds since it joined the queue."""

@@ -10,6 +10,7 @@ from scheduler.cache.nodes import NodeRecord
 from scheduler.engine.decisions import Decision, Evict, Wait
 from scheduler.engine.eviction import preemption
 from scheduler.engine.gangs.placer import GangPlacer
+from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placer import Placer
 from scheduler.engine.queue import Queue
 from scheduler.model.meta import Object
@@ -17,7 +18,8 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord, record_of
-from scheduler.rules.registry import ALLOCATORS
+from scheduler.rules.profile import Profile
+from scheduler.rules.registry import DEFAULT_PROFILE
 
 # A gang member's room outlasts a passing refusal, but not one that keeps coming.
 _REFUSALS_THAT_KEEP_ROOM = 3
@@ -40,18 +42,19 @@ class Engine:
         clock: Callable[[], float],
         rng: random.Random,
         takes: Callable[[PodRecord], bool] | None = None,
+        profile: Profile = DEFAULT_PROFILE,
         cluster: Cluster | None = None,
     ) -> None:
         """`takes` picks the unbound pods to schedule; by default, those that name this scheduler.
 
         With `cluster`, it decides in another engine's cache, as a rehearsal does.
         """
-        self.scheduler_name = scheduler_name
-        self.cluster = cluster or Cluster(ALLOCATORS)
+        self.scheduler_name, self.profile = scheduler_name, profile
+        self.cluster = cluster or Cluster(profile.allocators)
         self.queue = Queue(clock)
         self.takes = takes or (lambda pod: pod.scheduler_name == scheduler_name)
         self._clock = clock
-        self._placer = Placer(self.cluster, self.queue, clock, rng)
+        self._placer = Placer(self.cluster, profile, self.queue, clock, rng)
         self._gang_placer = GangPlacer(self._placer)
 
     def set_policy(self, policy: Policy | BrokenPolicy) -> None:
@@ -99,6 +102,9 @@ class Engine:
                 self.queue.add(waiting)
         else:
             self._put_object(kind, key, None)
+
+    def evaluate(self, pod: PodRecord) -> Evaluation:
+        return Evaluation(self.cluster, pod, self.profile)
 
     def decide(self) -> list[Decision] | None:
         """Decides the next pod, or its whole gang. None when no pod is active."""

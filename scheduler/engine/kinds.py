@@ -4,7 +4,7 @@ from scheduler.model import workloads
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.rules.registry import ALLOCATORS
+from scheduler.rules.registry import DEFAULT_PROFILE
 
 KINDS: dict[str, type[Object]] = {
     struct.__name__: struct
@@ -20,4 +20,4 @@ KINDS: dict[str, type[Object]] = {
         workloads.PodDisruptionBudget,
         workloads.PodGroup,
     )
-} | {kind: struct for each in ALLOCATORS for kind, struct in each.kinds.items()}
+} | {kind: struct for each in DEFAULT_PROFILE.allocators for kind, struct in each.kinds.items()}

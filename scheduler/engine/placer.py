@@ -14,14 +14,16 @@ from scheduler.engine.placement.refusal import Refusal, refusal_of
 from scheduler.engine.placement.streak import Streak
 from scheduler.engine.queue import BACKSTOP_SECONDS, Queue
 from scheduler.model.record import PodRecord
+from scheduler.rules.profile import Profile
 
 
 class Placer:
     def __init__(
-        self, cluster: Cluster, queue: Queue, clock: Callable[[], float], rng: random.Random
+        self, cluster: Cluster, profile: Profile, queue: Queue, clock: Callable[[], float], rng: random.Random
     ) -> None:
         self.cluster, self.queue, self.clock, self.rng = cluster, queue, clock, rng
-        self._streak = Streak(cluster)
+        self.profile = profile
+        self._streak = Streak(cluster, profile)
         self._refusals = Memo(256)
         self._refusals_revision = -1
 
@@ -35,7 +37,7 @@ class Placer:
         if plain and self._refusals_revision == cluster.revision and (known := self._refusals.find(likeness)):
             return [self.park(pod, known)]
 
-        evaluation = Evaluation(cluster, pod)
+        evaluation = Evaluation(cluster, pod, self.profile)
         slot = evaluation.best_slot(self.rng)
         if slot is not None:
             return self._bind_alone(pod, slot)
@@ -60,7 +62,9 @@ class Placer:
         self.cluster.place(pod, slot)
         entry = self.queue.entries[pod]
         entry.wait = None
-        return Bind(pod, self.cluster.slots.names[slot], entry.attempts, self.clock() - entry.since)
+        return Bind(
+            pod, self.cluster.slots.names[slot], self.profile, entry.attempts, self.clock() - entry.since
+        )
 
     def park(
         self, pod: PodRecord, refusal: Refusal, seconds: float = BACKSTOP_SECONDS, *, first: bool = False

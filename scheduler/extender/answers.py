@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cache.columns import CEILING, Mask, Vector
-from scheduler.engine.decisions import UNSCHEDULABLE
+from scheduler.cache.columns import Mask, Vector
+from scheduler.engine.decisions import UNSCHEDULABLE, Bind
 from scheduler.engine.engine import Engine
 from scheduler.engine.eviction.preemption import Search
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.extender.profile import as_extender
 from scheduler.extender.promises import Promises
 from scheduler.extender.set_aside import SetAside, Victims
 from scheduler.model.policy import Policy, Preemption
@@ -49,14 +50,15 @@ class BindError(Exception):
 class Extender:
     def __init__(self, engine: Engine, clock: Callable[[], float], *, binds: bool) -> None:
         self._engine, self._cluster, self._clock, self._binds = engine, engine.cluster, clock, binds
-        self.promises = Promises(engine.cluster, clock)
+        self.profile = as_extender(engine.profile)
+        self.promises = Promises(engine.cluster, self.profile, clock)
         self.set_aside: dict[str, SetAside] = {}
 
     def filter(self, pod: PodRecord, names: Sequence[str], *, can_wait: bool = False) -> Filtered | None:
         """With `can_wait`, gives None if the answer depends on a binding that is about to come."""
         slots = self._slots(names)
         with self._not_counting(pod):
-            evaluation = Evaluation(self._cluster, pod, for_extender=True)
+            evaluation = Evaluation(self._cluster, pod, self.profile)
             contested = self.promises.contested(pod)
         open_nodes = _uncontested(evaluation.feasible, contested)
         passes = _pick(open_nodes, slots)
@@ -80,7 +82,7 @@ class Extender:
         slots = self._slots(names)
         scores = np.zeros(len(names), np.int64)
         with self._not_counting(pod):
-            evaluation = Evaluation(self._cluster, pod, for_extender=True)
+            evaluation = Evaluation(self._cluster, pod, self.profile)
             passes = _pick(evaluation.feasible, slots)
             if passes.any():
                 among = np.zeros_like(evaluation.feasible)
@@ -94,7 +96,7 @@ class Extender:
     def preempt(self, pod: PodRecord, proposed: dict[str, Eviction]) -> dict[str, Eviction]:
         """Keeps the nodes where the pod passes once the victims are gone, with more victims if need be."""
         with self._not_counting(pod):
-            evaluation = Evaluation(self._cluster, pod, for_extender=True)
+            evaluation = Evaluation(self._cluster, pod, self.profile)
             kept = {
                 node: enough
                 for node, eviction in proposed.items()
@@ -110,7 +112,7 @@ class Extender:
             aside.revision = -1
         return kept
 
-    def assume(self, key: str, uid: str, node: str) -> PodRecord:
+    def assume(self, key: str, uid: str, node: str) -> Bind:
         """Checks the pod again and counts it on the node, or raises `BindError`."""
         cluster = self._cluster
         pod, slot = cluster.pods.get(key), cluster.nodes.slot_of(node)
@@ -129,13 +131,13 @@ class Extender:
             raise BindError(f"pod {key} names {pod.scheduler_name} as its scheduler, which binds it itself")
         if slot is None:
             raise BindError(f'node "{node}" is not known to Loadline')
-        if reasons := Evaluation(cluster, pod, for_extender=True).reasons(slot):
+        if reasons := Evaluation(cluster, pod, self.profile).reasons(slot):
             raise BindError(f"pod {key} does not fit {node}: {', '.join(each.reason for each in reasons)}")
         # kube-scheduler has seen to its volumes and devices.
         cluster.place(pod, slot, allocate=False)
         self.promises.withdraw(key)
         self.set_aside.pop(key, None)
-        return pod
+        return Bind(pod, node, self.profile)
 
     def adopt_waiting(self) -> None:
         """For a new leader, which cannot know what the last one refused."""
@@ -169,7 +171,7 @@ class Extender:
             return None
         # Read before the trial of promised pods raises it, so that the pod is checked again when they lapse.
         revision = cluster.revision
-        evaluation = Evaluation(cluster, pod, for_extender=True)
+        evaluation = Evaluation(cluster, pod, self.profile)
         open_nodes = _uncontested(evaluation.feasible, self.promises.contested(pod))
         if aside.could_use(open_nodes) or self._could_preempt(evaluation, aside.victims):
             return pod
@@ -189,10 +191,8 @@ class Extender:
         """Those that no eviction can meet come first, since one of them makes a node hopeless."""
         yield ~self._cluster.nodes.present, UNKNOWN_NODE, False
         for _, check in evaluation.checks:
-            if not check.resolvable:
-                yield check.refused, check.reason, False
-            elif (room := check.room) and room.ceiling is not None:
-                yield check.refused & (room.ceiling < min(room.need, CEILING + 1)), check.reason, False
+            if (closed := check.hopeless) is not None:
+                yield closed, check.reason, False
         for _, check in evaluation.checks:
             yield check.refused, check.reason, True
         for check in contested:

@@ -18,6 +18,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Vector
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
+from scheduler.rules.profile import Profile
 from scheduler.rules.rule import Check, Scope
 
 # A /bind follows within milliseconds, unless kube-scheduler must first have volumes or devices made ready.
@@ -36,7 +37,9 @@ class _Promise(NamedTuple):
 
 
 class Promises:
-    def __init__(self, cluster: Cluster, clock: Callable[[], float]) -> None:
+    def __init__(self, cluster: Cluster, profile: Profile, clock: Callable[[], float]) -> None:
+        # kube-scheduler counts the pods that it has placed under its own rules.
+        self._policy_rules = profile.with_filters(lambda rule: rule.scope is not Scope.KUBERNETES)
         self._cluster, self._clock = cluster, clock
         self._by_pod: dict[str, _Promise] = {}
         self._preemptors: dict[str, float] = {}
@@ -93,12 +96,10 @@ class Promises:
             # Counted on one node, a pod takes its part of the shared counters once.
             for other, slots in others:
                 cluster.place(other, int(slots[0]), allocate=False)
-            # kube-scheduler counts the pods that it has placed under its own rules.
-            checks = Evaluation(cluster, pod, for_extender=True).checks
+            checks = Evaluation(cluster, pod, self._policy_rules).checks
             return [
                 Check(_refused(check, others) if rule.scope is Scope.POLICY else check.refused, check.reason)
                 for rule, check in checks
-                if rule.scope is not Scope.KUBERNETES
             ]
 
     def _awaits_victims(self, pod: PodRecord) -> bool:
@@ -131,4 +132,4 @@ def _refused(check: Check, others: list[tuple[PodRecord, Vector]]) -> Mask:
         # Under the policy's rules, a pod takes the same from whichever node it is on.
         share, rest = min(room.share(other, int(slots[0])), CEILING), slots[1:]
         spare[rest] = np.maximum(spare[rest] - share, -CEILING)
-    return spare < min(room.need, CEILING + 1)
+    return room.lacking(spare)

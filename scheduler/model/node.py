@@ -30,13 +30,17 @@ class Toleration(FrozenWire, frozen=True):
     value: str = ""
     effect: str = ""
 
-    def tolerates(self, taint: Taint, *, if_unknown: bool = False) -> bool:
-        """`if_unknown` is the answer for an operator from a newer Kubernetes, such as `Gt`."""
+    @property
+    def is_understood(self) -> bool:
+        """An operator from a newer Kubernetes, such as `Gt`, tolerates nothing here."""
+        return self.operator in ("", "Equal", "Exists")
+
+    def tolerates(self, taint: Taint) -> bool:
         if (self.effect and self.effect != taint.effect) or (self.key and self.key != taint.key):
             return False
         if self.operator in ("", "Equal"):
             return self.value == taint.value
-        return self.operator == "Exists" or if_unknown
+        return self.operator == "Exists"
 
 
 class NodeSelectorTerm(FrozenWire, frozen=True):

@@ -1,7 +1,7 @@
 """A shape is everything in a pod's spec that bears on placement. Pods that are alike share one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -46,6 +46,9 @@ class Shape:
     selection_key: bytes
     tolerations_key: bytes
 
+    def with_constraints(self, constraints: Constraints) -> "Shape":
+        return replace(self, constraints=constraints, selection_key=_selection_key(self.spec, constraints))
+
 
 def shape_of(spec: PodSpec, namespace: str) -> Shape:
     spec = msgspec.structs.replace(spec, node_name="", volumes=())
@@ -71,13 +74,17 @@ def _build(key: tuple[str, bytes], spec: PodSpec, namespace: str) -> Shape:
         images=tuple(_tagged(each.image) for each in containers),
         node_features=_RESTART_ALL if restarts_all else _NO_FEATURES,
         unsupported=tuple(_unsupported(spec, constraints)),
-        selection_key=_encode((spec.node_selector, constraints.required_nodes)),
+        selection_key=_selection_key(spec, constraints),
         tolerations_key=_encode(spec.tolerations),
     )
 
 
 _RESTART_ALL = frozenset({"RestartAllContainersOnContainerExits"})
 _NO_FEATURES: frozenset[str] = frozenset()
+
+
+def _selection_key(spec: PodSpec, constraints: Constraints) -> bytes:
+    return _encode((spec.node_selector, constraints.required_nodes))
 
 
 def _host_ports(spec: PodSpec) -> Iterator[HostPort]:

@@ -51,28 +51,19 @@ def selected_by(nodes: Nodes, shape: Shape) -> Mask:
     return nodes.memo.get(("selected", shape.selection_key), build)
 
 
-def untolerated(shape: Shape, taints: tuple[Taint, ...], *, lenient: bool = False) -> list[Taint]:
-    """With `lenient`, a toleration whose operator is unknown counts."""
+def untolerated(shape: Shape, taints: tuple[Taint, ...]) -> list[Taint]:
     tolerations = shape.spec.tolerations
-    return [
-        taint
-        for taint in taints
-        if not any(each.tolerates(taint, if_unknown=lenient) for each in tolerations)
-    ]
+    return [taint for taint in taints if not any(each.tolerates(taint) for each in tolerations)]
 
 
-def blocking(shape: Shape, taints: tuple[Taint, ...], *, lenient: bool = False) -> list[Taint]:
-    return [
-        each
-        for each in untolerated(shape, taints, lenient=lenient)
-        if each.effect in ("NoSchedule", "NoExecute")
-    ]
+def blocking(shape: Shape, taints: tuple[Taint, ...]) -> list[Taint]:
+    return [each for each in untolerated(shape, taints) if each.effect in ("NoSchedule", "NoExecute")]
 
 
-def tainted_against(nodes: Nodes, shape: Shape, *, lenient: bool = False) -> Mask:
+def tainted_against(nodes: Nodes, shape: Shape) -> Mask:
     return nodes.memo.get(
-        ("tainted", shape.tolerations_key, lenient),
-        lambda: nodes.taints.apply(lambda taints: len(blocking(shape, taints, lenient=lenient))) > 0,
+        ("tainted", shape.tolerations_key),
+        lambda: nodes.taints.apply(lambda taints: len(blocking(shape, taints))) > 0,
     )
 
 

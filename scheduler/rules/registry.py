@@ -1,8 +1,5 @@
-"""Every rule, in the order that decides which one a refused node is counted under."""
+"""Every rule. A new one needs a file, and a line here."""
 
-from typing import Any
-
-from scheduler.cache.allocator import Allocator
 from scheduler.rules.kubernetes import (
     admissible,
     balance,
@@ -27,64 +24,45 @@ from scheduler.rules.policy import (
     reserved,
     shared_limits,
 )
-from scheduler.rules.rule import Filter, Score
-from scheduler.rules.volumes import filters as volumes
-from scheduler.rules.volumes.allocator import VolumeAllocator
+from scheduler.rules.profile import Profile
+from scheduler.rules.volumes import binding, limits, restrictions, zone
 
-ALLOCATORS: tuple[type[Allocator[Any]], ...] = (VolumeAllocator,)
-
-FILTERS: tuple[Filter, ...] = (
-    admissible.FILTER,
-    node_affinity.NAME_FILTER,
-    cordon.FILTER,
-    taints.FILTER,
-    node_affinity.FILTER,
-    host_ports.FILTER,
-    fit.FILTER,
-    *volumes.FILTERS,
-    spread.FILTER,
-    pod_affinity.FILTER,
-    volumes.SECOND_PASS,
-    node_features.FILTER,
-    # The policy comes last, so that a node counted under it is one that kube-scheduler would have taken.
-    cpu_hardcap.FILTER,
-    pod_density.FILTER,
-    reserved.FILTER,
-    daemon_sets.FILTER,
-    limit_ratio.FILTER,
-    shared_limits.CLUSTER_RESOURCES,
-    shared_limits.BUDGETS,
-)
-
-SCORES: tuple[Score, ...] = (
-    taints.SCORE,
-    node_affinity.SCORE,
-    fullness.SCORE,
-    spread.SCORE,
-    pod_affinity.SCORE,
-    balance.SCORE,
-    image_locality.SCORE,
-    limit_risk.SCORE,
-    fragmentation.SCORE,
-)
-
-# A pod placed on one node changes what these say of no other, and a filter here only by taking its
-# `Room`'s need. A score here reads only the pod's requests, and is not scaled among the feasible nodes.
-NODE_LOCAL: frozenset[Filter | Score] = frozenset(
-    {
-        admissible.FILTER,
+DEFAULT_PROFILE = Profile(
+    filters=(
+        admissible.POLICY_FILTER,
+        admissible.SUPPORT_FILTER,
         node_affinity.NAME_FILTER,
         cordon.FILTER,
         taints.FILTER,
         node_affinity.FILTER,
+        host_ports.FILTER,
         fit.FILTER,
+        restrictions.FILTER,
+        limits.FILTER,
+        binding.FILTER,
+        zone.FILTER,
+        spread.FILTER,
+        pod_affinity.FILTER,
+        limits.SECOND_FILTER,
         node_features.FILTER,
+        # The policy comes last, so that a node counted under it is one that kube-scheduler would have taken.
         cpu_hardcap.FILTER,
         pod_density.FILTER,
         reserved.FILTER,
         daemon_sets.FILTER,
         limit_ratio.FILTER,
+        shared_limits.CLUSTER_RESOURCES,
+        shared_limits.BUDGETS,
+    ),
+    scores=(
+        taints.SCORE,
+        node_affinity.SCORE,
         fullness.SCORE,
+        spread.SCORE,
+        pod_affinity.SCORE,
         balance.SCORE,
-    }
+        image_locality.SCORE,
+        limit_risk.SCORE,
+        fragmentation.SCORE,
+    ),
 )

@@ -20,8 +20,7 @@ def within(
     """The check that requests of one resource, the pod's included, stay within `allowed`."""
     cluster, need = attempt.cluster, attempt.pod.demand.requests[resource]
     spare = allowed - cluster.requested[resource]
-    if attempt.for_extender and is_counted(resource):
-        # It may be a device, or another extender's to manage.
+    if attempt.profile.unlisted_counters_pass and is_counted(resource):
         spare = np.where(cluster.nodes.allocatable[resource] > 0, spare, CEILING)
     share = share or (lambda other, _: other.demand.requests.get(resource, 0))
     room = Room(spare, need, share, None if resource == PODS else allowed)

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from scheduler.cache.allocator import Allocator
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Reals, Vector
 from scheduler.model.record import PodRecord
+
+if TYPE_CHECKING:
+    from scheduler.rules.profile import Profile
 
 MAX_SCORE = 100
 
@@ -22,8 +26,7 @@ Scores = Reals | Vector | int
 class Attempt(NamedTuple):
     cluster: Cluster
     pod: PodRecord
-    for_extender: bool = False
-    """What Loadline cannot judge then passes, since kube-scheduler has judged it."""
+    profile: "Profile"
 
 
 @dataclass(slots=True)
@@ -36,6 +39,11 @@ class Room:
     """What another pod takes from `spare` by being on that slot. Negative if it helps."""
     ceiling: Vector | None = None
     """The most that `spare` could be, with every pod gone."""
+
+    def lacking(self, amounts: Vector | None = None) -> Mask:
+        """The nodes where `spare`, or these amounts, are too little."""
+        # A need that no column can hold must still compare as greater.
+        return (self.spare if amounts is None else amounts) < min(self.need, CEILING + 1)
 
 
 @dataclass(slots=True)
@@ -53,9 +61,18 @@ class Check:
     held_for: tuple[PodRecord, ...] = ()
     """For a counter of no node, the waiting pods without whose holds it would pass."""
 
+    @property
+    def hopeless(self) -> Mask | None:
+        """The refused nodes that no eviction could open. None if it knows of none."""
+        if not self.resolvable:
+            return self.refused
+        if self.room and self.room.ceiling is not None:
+            return self.refused & self.room.lacking(self.room.ceiling)
+        return None
+
     @classmethod
     def of_room(cls, room: Room, reason: str, detail: Callable[[int], str] | None = None) -> "Check":
-        return cls(room.spare < min(room.need, CEILING + 1), reason, detail, room, resolvable=True)
+        return cls(room.lacking(), reason, detail, room, resolvable=True)
 
     @classmethod
     def of_pod(cls, attempt: Attempt, reason: str, condition: str = "Unschedulable") -> "Check":
@@ -76,6 +93,10 @@ class Filter(NamedTuple):
     scope: Scope = Scope.KUBERNETES
     reports_all: bool = False
     """Whether a node that fails several of its checks is counted under each, or under the first."""
+    node_local: bool = False
+    """A replica placed on one node changes its answer for no other, and there only by its `Room`'s need."""
+    allocator: type[Allocator[Any]] | None = None
+    """If it says where an allocator can serve the pod. It then runs only for pods that need that one."""
 
 
 class Score(NamedTuple):
@@ -83,6 +104,8 @@ class Score(NamedTuple):
     scores: Callable[[Attempt, Mask], Scores | None]
     """0 to 100 on the feasible nodes, and any finite number elsewhere. None when the rule does not apply."""
     weight: Callable[[Attempt], int] | int
+    node_local: bool = False
+    """It reads one node and the pod's requests alone, and is not scaled among the feasible nodes."""
 
 
 def scaled_to_best(counts: Vector, feasible: Mask) -> Scores:

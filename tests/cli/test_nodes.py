@@ -301,10 +301,10 @@ def test_a_policy_refuses_nothing_that_was_placed_under_it(seed):
     assert world.run()
     cluster = world.cluster
     before = node_views(cluster, slots_by_name(cluster))
-    refused = refused_pods(cluster)
+    refused = refused_pods(world.engine)
     assert refused and all(each.node is None and each.name in world.waits for each in refused)
     world.add(policy(**pool(maxLimitRatio={"cpu": 1}, reserved={"cpu": "1500m"})))
-    assert any(each.node for each in refused_pods(cluster))
+    assert any(each.node for each in refused_pods(world.engine))
     assert node_views(cluster, slots_by_name(cluster)) == before
 
 

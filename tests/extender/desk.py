@@ -34,7 +34,7 @@ class Desk(World):
         return self.extender.preempt(self._seen(pod), proposed)
 
     def bind(self, name, node):
-        return self.extender.assume(f"default/{name}", f"uid-{name}", node)
+        return self.extender.assume(f"default/{name}", f"uid-{name}", node).pod
 
     def due(self):
         """The pods to wake."""

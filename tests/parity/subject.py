@@ -14,6 +14,7 @@ from scheduler.engine.kinds import KINDS
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placer import Placer
 from scheduler.model.policy import Policy, Preemption
+from scheduler.rules.registry import DEFAULT_PROFILE
 from tests.parity.oracle import Answer
 
 
@@ -37,12 +38,14 @@ def key_of(obj):
 
 
 class Subject:
+    profile = DEFAULT_PROFILE
+
     def __init__(self, seed):
         self._rng = random.Random(seed)
         self._engine = Engine("loadline", clock=lambda: 0.0, rng=self._rng)
         self._engine.set_policy(Policy(preemption=Preemption.ALL))
         self.cluster = self._engine.cluster
-        self._placer = Placer(self.cluster, self._engine.queue, lambda: 0.0, self._rng)
+        self._placer = Placer(self.cluster, self._engine.profile, self._engine.queue, lambda: 0.0, self._rng)
         self.objects = {}
         """What it has been told, by kind and key."""
 
@@ -59,24 +62,25 @@ class Subject:
 
     def answer(self, key):
         """Makes the real decision, and undoes it."""
+        profile = self.profile
         cluster, pod = self.cluster, self.cluster.pods[key]
-        evaluation = Evaluation(cluster, pod)
+        evaluation = Evaluation(cluster, pod, profile)
         answer = OwnAnswer(reasons=set(evaluation.histogram()), held_back=bool(evaluation.held_back))
         if evaluation.fits:
             self._score(evaluation, answer)
         else:
             self._search(evaluation, answer)
 
+        engine = Engine("loadline", clock=lambda: 0.0, rng=self._rng, profile=profile, cluster=cluster)
+        engine.queue.add(pod)
         with cluster.trial():
-            first, *evictions = self._engine.decide_pod(pod)
+            first, *evictions = engine.decide_pod(pod)
         if isinstance(first, Bind):
             answer.node = first.node
         else:
             answer.node, answer.message = first.nominated_to, first.message
             if "not eligible" in answer.message:
                 answer.victims.clear()
-        # Or the same question, asked again with a planted fault, would get a remembered refusal.
-        cluster.revision += 1
         for eviction in evictions:
             assert eviction.victim.key in answer.victims[answer.node]
         return answer

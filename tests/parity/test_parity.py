@@ -1,16 +1,18 @@
 """A few hundred random decisions against the real kube-scheduler. `make parity` runs 10,000."""
 
+import dataclasses
 from unittest import mock
 
 import pytest
 
 from scheduler.engine.eviction import preemption
 from scheduler.engine.placement import evaluation
-from scheduler.rules.registry import FILTERS, SCORES
+from scheduler.rules.registry import DEFAULT_PROFILE
 from scheduler.rules.rule import Scope
 from tests.parity.comparison import differences
 from tests.parity.findings import Findings, describe
 from tests.parity.known_differences import explain
+from tests.parity.subject import Subject
 from tests.parity.trial import Laboratory
 
 # Between them the first few stress every rule. Ties fall at random, so now and then it takes another.
@@ -42,7 +44,9 @@ OWN_RULES = ("Admissible", "NodeDeclaredFeatures", "LimitRisk", "Fragmentation")
 
 
 def _without_filter(name):
-    return lambda: mock.patch.object(evaluation, "FILTERS", [rule for rule in FILTERS if rule.name != name])
+    return lambda: mock.patch.object(
+        Subject, "profile", DEFAULT_PROFILE.with_filters(lambda rule: rule.name != name)
+    )
 
 
 def _one_point_off(name):
@@ -55,8 +59,8 @@ def _one_point_off(name):
 
         return rule._replace(scores=scores)
 
-    rules = [skewed(rule) if rule.name == name else rule for rule in SCORES]
-    return lambda: mock.patch.object(evaluation, "SCORES", rules)
+    rules = [skewed(rule) if rule.name == name else rule for rule in DEFAULT_PROFILE.scores]
+    return lambda: mock.patch.object(Subject, "profile", dataclasses.replace(DEFAULT_PROFILE, scores=rules))
 
 
 def _replacing(owner, name, replacement):
@@ -66,12 +70,12 @@ def _replacing(owner, name, replacement):
 FAULTS = {
     **{
         f"no {rule.name} filter": _without_filter(rule.name)
-        for rule in FILTERS
+        for rule in DEFAULT_PROFILE.filters
         if rule.scope is Scope.KUBERNETES and rule.name not in OWN_RULES
     },
     **{
         f"{rule.name} score one off": _one_point_off(rule.name)
-        for rule in SCORES
+        for rule in DEFAULT_PROFILE.scores
         if rule.name not in OWN_RULES
     },
     "nominations hold no room": _replacing(evaluation.Evaluation, "_respect_holds", lambda _: None),

@@ -11,13 +11,14 @@ from scheduler.engine.kinds import KINDS
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.defaulting import default_requests
 from scheduler.model.policy_document import parse_policy
+from scheduler.rules.registry import DEFAULT_PROFILE
 from tests.support.objects import namespace
 
 
 class World:
-    def __init__(self, *objects, seed=0):
+    def __init__(self, *objects, seed=0, profile=DEFAULT_PROFILE):
         self.now = 0.0
-        self.engine = Engine("loadline", clock=lambda: self.now, rng=random.Random(seed))
+        self.engine = Engine("loadline", clock=lambda: self.now, rng=random.Random(seed), profile=profile)
         self.cluster = self.engine.cluster
         self.waits = {}
         self.evicted = []
@@ -63,14 +64,13 @@ class World:
             self.now += 0.01
         return placed
 
-    def evaluate(self, pod, **options):
+    def evaluate(self, pod, profile=None):
         self.add(pod)
-        return Evaluation(
-            self.cluster, self.pod(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"), **options
-        )
+        record = self.pod(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}")
+        return Evaluation(self.cluster, record, profile or self.engine.profile)
 
-    def feasible(self, pod, **options):
-        feasible = self.evaluate(pod, **options).feasible
+    def feasible(self, pod, profile=None):
+        feasible = self.evaluate(pod, profile).feasible
         return {node.name for slot, node in self.cluster.nodes.records.items() if feasible[slot]}
 
     def scores(self, pod, rule):

@@ -84,7 +84,7 @@ def explain(engine: Engine, pod: PodRecord) -> Explanation:
             state = f"has {pod.phase.lower()}" if pod.finished else "is being deleted"
             told.summary = f"{state}, and needs no node"
         elif pod.placed:
-            _bound(cluster, pod, told)
+            _bound(engine, pod, told)
         else:
             _open_gates(cluster, pod)
             _waiting(engine, pod, told)
@@ -93,11 +93,12 @@ def explain(engine: Engine, pod: PodRecord) -> Explanation:
     return told
 
 
-def _bound(cluster: Cluster, pod: PodRecord, told: Explanation) -> None:
+def _bound(engine: Engine, pod: PodRecord, told: Explanation) -> None:
+    cluster = engine.cluster
     told.outcome, told.node, told.gang = Outcome.BOUND, cluster.node_of(pod), _gang_state(cluster, pod)
     told.summary = f"is already bound to node {told.node}"
     with cluster.trial(without=[pod]):
-        _fill_nodes(Evaluation(cluster, pod), told)
+        _fill_nodes(engine.evaluate(pod), told)
     own = next((each for each in told.nodes if each.name == told.node), None)
     if own is None:
         told.notes.append(f"There is no node {told.node}, so no kubelet will run the pod.")
@@ -124,23 +125,24 @@ def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
     if not isinstance(decision, Bind) and decision.nominated_to and not unready:
         told.outcome, told.node = Outcome.PREEMPTS, decision.nominated_to
 
-    evaluation = Evaluation(cluster, pod)
+    evaluation = engine.evaluate(pod)
     rejection = evaluation.rejection
     told.notes += notes.on_scheduler(evaluation, engine.scheduler_name, gated=bool(told.gates))
     if not isinstance(decision, Bind):
-        told.notes += notes.on_refusal(cluster, decision)
+        told.notes += notes.on_refusal(evaluation.attempt, decision)
     if gang and gang.minimum and gang.started < gang.minimum and not unready:
-        _with_its_gang(cluster, pod, gang, gang.minimum - gang.started, told)
+        _with_its_gang(engine, pod, gang, gang.minimum - gang.started, told)
     else:
         groups = _fill_nodes(evaluation, told)
         if not (evaluation.fits or rejection or unready):
-            told.suggestions = suggestions.for_pod(cluster, pod, groups)
+            told.suggestions = suggestions.for_pod(engine, pod, groups)
     told.summary = _summary(told, rejection[1].reason if rejection else "")
 
 
-def _with_its_gang(cluster: Cluster, pod: PodRecord, gang: GangState, need: int, told: Explanation) -> None:
+def _with_its_gang(engine: Engine, pod: PodRecord, gang: GangState, need: int, told: Explanation) -> None:
+    cluster = engine.cluster
     members = _waiting_with(cluster, pod)
-    slots = try_gang(cluster, members, need).slots
+    slots = try_gang(engine, members, need).slots
     gang.fitting = len(slots)
     with holds_lifted(cluster, members):
         # In a gang that starts, a member meets the nodes as the members before it leave them.
@@ -149,7 +151,7 @@ def _with_its_gang(cluster: Cluster, pod: PodRecord, gang: GangState, need: int,
         with cluster.trial():
             for each in earlier:
                 cluster.place(each, slots[each])
-            _fill_nodes(Evaluation(cluster, pod), told)
+            _fill_nodes(engine.evaluate(pod), told)
         if len(slots) >= need:
             return
         blocked = next(
@@ -157,11 +159,11 @@ def _with_its_gang(cluster: Cluster, pod: PodRecord, gang: GangState, need: int,
         )
         for each, slot in slots.items():
             cluster.place(each, slot)
-        groups = refused_nodes(Evaluation(cluster, blocked)).groups
+        groups = refused_nodes(engine.evaluate(blocked)).groups
     gang.blocked, gang.groups = blocked.name, largest_first(groups)
     told.suggestions = [
-        *suggestions.for_gang(cluster, members, need, blocked, groups),
-        *suggestions.lower_minimum(cluster, members, len(slots), gang.started),
+        *suggestions.for_gang(engine, members, need, blocked, groups),
+        *suggestions.lower_minimum(engine, members, len(slots), gang.started),
     ]
 
 

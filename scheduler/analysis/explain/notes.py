@@ -35,9 +35,9 @@ def on_scheduler(evaluation: Evaluation, own_name: str, *, gated: bool) -> Itera
         yield f"Its scheduler is {name}, which may decide otherwise. This is what Loadline would do."
 
 
-def on_refusal(cluster: Cluster, wait: Wait) -> Iterator[str]:
-    pod = wait.pod
-    yield from _too_large(cluster, pod)
+def on_refusal(attempt: Attempt, wait: Wait) -> Iterator[str]:
+    cluster, pod = attempt.cluster, wait.pod
+    yield from _too_large(attempt)
     if wait.policy_only:
         yield POLICY_ONLY_NOTE
     if any(priority < pod.priority for priority, _ in cluster.priorities):
@@ -46,11 +46,12 @@ def on_refusal(cluster: Cluster, wait: Wait) -> Iterator[str]:
         yield from _uncounted_members(cluster, pod)
 
 
-def _too_large(cluster: Cluster, pod: PodRecord) -> Iterator[str]:
+def _too_large(attempt: Attempt) -> Iterator[str]:
+    cluster, pod = attempt.cluster, attempt.pod
     if not cluster.nodes or pod.shape.unsupported:
         return
     largest = []
-    for resource in sorted(node_requests(Attempt(cluster, pod))):
+    for resource in sorted(node_requests(attempt)):
         most = int(cluster.nodes.allocatable[resource].max())
         if not most:
             yield f"No node offers any {noun(resource)}."

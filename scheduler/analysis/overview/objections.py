@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from scheduler.analysis.overview.loads import View
-from scheduler.cache.cluster import Cluster
-from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.engine.engine import Engine
 from scheduler.model.record import PodRecord
-from scheduler.rules.registry import FILTERS
-from scheduler.rules.rule import Attempt, Check, Filter, Scope
-
-_POLICY_RULES = [rule for rule in FILTERS if rule.scope is not Scope.KUBERNETES]
+from scheduler.rules.profile import checks_of
+from scheduler.rules.rule import Check, Filter, Scope
 
 
 class Objection(View):
@@ -25,21 +22,26 @@ class RefusedPod(View):
     reasons: list[Objection]
 
 
-def refused_pods(cluster: Cluster, on_judged: Callable[[int], None] = lambda pods: None) -> list[RefusedPod]:
+def refused_pods(engine: Engine, on_judged: Callable[[int], None] = lambda pods: None) -> list[RefusedPod]:
     """Leaves the cluster as it was."""
+    cluster = engine.cluster
     live = [pod for pod in cluster.pods.values() if not (pod.finished or pod.terminating)]
     on_judged(len(cluster.pods) - len(live))
     refused = [
-        *_refused_where_they_run(cluster, [pod for pod in live if pod.placed], on_judged),
-        *_kept_waiting(cluster, [pod for pod in live if not pod.placed], on_judged),
+        *_refused_where_they_run(engine, [pod for pod in live if pod.placed], on_judged),
+        *_kept_waiting(engine, [pod for pod in live if not pod.placed], on_judged),
     ]
     return sorted(refused, key=lambda pod: (pod.node is None, pod.node, pod.namespace, pod.name))
 
 
 def _refused_where_they_run(
-    cluster: Cluster, pods: list[PodRecord], on_judged: Callable[[int], None]
+    engine: Engine, pods: list[PodRecord], on_judged: Callable[[int], None]
 ) -> list[RefusedPod]:
     """Empties the nodes and puts each pod back on its own. One that is refused takes no room."""
+    cluster, policy_rules = (
+        engine.cluster,
+        engine.profile.with_filters(lambda rule: rule.scope is not Scope.KUBERNETES),
+    )
     slots = {pod: pod.slot for pod in sorted(pods, key=_turn)}
     refused = []
     with cluster.trial(without=[pod for pod in cluster.pods.values() if pod.placed]):
@@ -47,11 +49,9 @@ def _refused_where_they_run(
         for waiting in list(cluster.holds):
             cluster.release_hold(waiting)
         for pod, slot in slots.items():
-            attempt = Attempt(cluster, pod)
             reasons = [
                 _objection(rule, check, slot)
-                for rule in _POLICY_RULES
-                for check in rule.checks(attempt)
+                for rule, check in checks_of(policy_rules.attempt(cluster, pod))
                 if check.refused[slot]
             ]
             if reasons:
@@ -67,10 +67,10 @@ def _turn(pod: PodRecord) -> tuple[bool, int, bool, str, str]:
 
 
 def _kept_waiting(
-    cluster: Cluster, pods: list[PodRecord], on_judged: Callable[[int], None]
+    engine: Engine, pods: list[PodRecord], on_judged: Callable[[int], None]
 ) -> Iterator[RefusedPod]:
     for pod in pods:
-        evaluation = Evaluation(cluster, pod)
+        evaluation = engine.evaluate(pod)
         reasons = [
             _objection(rule, check, int(nodes.argmax()))
             for rule, check, nodes in ([] if evaluation.fits else evaluation.verdicts)

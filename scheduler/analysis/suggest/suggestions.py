@@ -16,7 +16,7 @@ from scheduler.analysis.rehearsal import respecify, seeded, try_gang
 from scheduler.analysis.suggest.edits import Edit, edits_for
 from scheduler.analysis.suggest.sizes import Cap, added_limit, least_caps, removed_cpu_limit, step_of
 from scheduler.cache.cluster import Cluster
-from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.engine.engine import Engine
 from scheduler.model.pod import PodSpec
 from scheduler.model.policy import MissingLimits
 from scheduler.model.record import PodRecord
@@ -52,17 +52,18 @@ class _OutOfTrials(Exception):
     pass
 
 
-def for_pod(cluster: Cluster, pod: PodRecord, groups: list[Group]) -> list[Suggestion]:
+def for_pod(engine: Engine, pod: PodRecord, groups: list[Group]) -> list[Suggestion]:
     """Aims at the nearest node of each of the nearest groups."""
+    cluster = engine.cluster
 
     def fits(steps: Sequence[Step], slot: int | None = None) -> bool:
         with _changed(cluster, [pod], steps):
-            evaluation = Evaluation(cluster, pod)
+            evaluation = engine.evaluate(pod)
             return evaluation.fits if slot is None else bool(evaluation.feasible[slot])
 
     def suggestion(steps: list[Step]) -> Suggestion:
         with _changed(cluster, [pod], steps):
-            evaluation = Evaluation(cluster, pod)
+            evaluation = engine.evaluate(pod)
             slot, count = evaluation.best_slot(seeded()), int(evaluation.feasible.sum())
         assert slot is not None
         return _suggestion(_described([pod], steps), cluster.slots.names[slot], count)
@@ -79,10 +80,10 @@ def for_pod(cluster: Cluster, pod: PodRecord, groups: list[Group]) -> list[Sugge
 
 
 def for_gang(
-    cluster: Cluster, members: list[PodRecord], need: int, blocked: PodRecord, groups: list[Group]
+    engine: Engine, members: list[PodRecord], need: int, blocked: PodRecord, groups: list[Group]
 ) -> list[Suggestion]:
     """Changes to all the members alike. `groups` are the refusals of the first member that does not fit."""
-    placements, used = 0, dict[tuple[Step, ...], int]()
+    cluster, placements, used = engine.cluster, 0, dict[tuple[Step, ...], int]()
 
     def fits(steps: Sequence[Step]) -> bool:
         nonlocal placements
@@ -90,7 +91,7 @@ def for_gang(
             if placements >= _MAX_PLACEMENTS:
                 raise _OutOfTrials
             with _changed(cluster, members, steps):
-                slots = try_gang(cluster, members, need).slots
+                slots = try_gang(engine, members, need).slots
             placements += len(slots)
             used[tuple(steps)] = len(set(slots.values())) if len(slots) >= need else 0
         return used[tuple(steps)] > 0
@@ -109,8 +110,8 @@ def for_gang(
     ]
 
 
-def lower_minimum(cluster: Cluster, members: list[PodRecord], fitting: int, started: int) -> list[Suggestion]:
-    slots = try_gang(cluster, members, fitting).slots if fitting else {}
+def lower_minimum(engine: Engine, members: list[PodRecord], fitting: int, started: int) -> list[Suggestion]:
+    slots = try_gang(engine, members, fitting).slots if fitting else {}
     if not fitting or len(slots) < fitting:
         return []
     change = Adjustment("GangMinimum", f"lower the gang's minimum to {started + fitting}")

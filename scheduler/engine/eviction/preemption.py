@@ -210,7 +210,7 @@ class Search:
 
     def _confirmed(self, candidate: Candidate) -> bool:
         with self._cluster.trial(without=candidate.victims):
-            return bool(Evaluation(self._cluster, self._evaluation.pod).feasible[candidate.slot])
+            return bool(self._evaluation.again().feasible[candidate.slot])
 
 
 def _started(pod: PodRecord) -> str:

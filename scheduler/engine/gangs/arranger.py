@@ -18,6 +18,7 @@ from scheduler.engine.placement.streak import Streak
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
 from scheduler.rules.pools import divisor
+from scheduler.rules.profile import Profile
 
 _Choose = Callable[[Evaluation], int | None]
 
@@ -36,8 +37,10 @@ class Arrangement:
 class Arranger:
     """Exact packing is intractable, so it tries the few orders and choices that most often succeed."""
 
-    def __init__(self, cluster: Cluster, members: list[PodRecord], need: int, rng: random.Random) -> None:
-        self._cluster, self._need, self._rng = cluster, need, rng
+    def __init__(
+        self, cluster: Cluster, profile: Profile, members: list[PodRecord], need: int, rng: random.Random
+    ) -> None:
+        self._cluster, self._profile, self._need, self._rng = cluster, profile, need, rng
         largest = {name: float(divisor(cluster, name).amounts.max(initial=1)) for name in _resources(members)}
 
         def size(pod: PodRecord) -> tuple[int, float]:
@@ -68,14 +71,19 @@ class Arranger:
         yield members, partial(self._as_scored, preferred) if preferred else None
         kinds = {each.shape.key: each for each in members}
         if len(kinds) > 1:
-            choices = {key: int(Evaluation(self._cluster, pod).feasible.sum()) for key, pod in kinds.items()}
+            choices = {
+                key: int(Evaluation(self._cluster, pod, self._profile).feasible.sum())
+                for key, pod in kinds.items()
+            }
             yield members, self._tightest
             yield sorted(members, key=lambda pod: choices[pod.shape.key]), self._tightest
             yield members[::-1], self._tightest
         # Members that must be together go wherever the first does, so each place for it gets a turn.
         if leader := next((each for each in members if each.shape.constraints.affinity), None):
             label = self._cluster.nodes.label(leader.shape.constraints.affinity[0].topology_key)
-            room = label.domain_sums(Evaluation(self._cluster, leader).feasible * self._copies(leader))
+            room = label.domain_sums(
+                Evaluation(self._cluster, leader, self._profile).feasible * self._copies(leader)
+            )
             for number in np.argsort(-room, kind="stable")[:_MAX_DOMAINS].tolist():
                 if room[number]:
                     yield members, partial(self._within, label.numbers == number)
@@ -99,7 +107,7 @@ class Arranger:
         outcome: Arrangement,
     ) -> list[PodRecord]:
         """Returns those that found no node."""
-        cluster, streak = self._cluster, Streak(self._cluster)
+        cluster, streak = self._cluster, Streak(self._cluster, self._profile)
         left: list[PodRecord] = []
         for pod in members:
             if finder and len(outcome.slots) >= self._need:
@@ -121,7 +129,7 @@ class Arranger:
     def _evaluate(
         self, pod: PodRecord, choose: _Choose | None, finder: VictimFinder | None, outcome: Arrangement
     ) -> int | None:
-        evaluation = Evaluation(self._cluster, pod)
+        evaluation = Evaluation(self._cluster, pod, self._profile)
         slot = choose(evaluation) if choose else evaluation.best_slot(self._rng)
         if slot is None and finder and (candidate := finder.find(evaluation)):
             slot, outcome.victims[pod] = candidate.slot, candidate.victims

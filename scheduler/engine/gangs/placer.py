@@ -59,7 +59,7 @@ class GangPlacer:
             )
 
         with holds_lifted(self._cluster, members) as held:
-            trial = Arranger(self._cluster, members, need, self._placer.rng)
+            trial = Arranger(self._cluster, self._placer.profile, members, need, self._placer.rng)
             preferred = {each: hold.node for each, hold in held.items()}
             outcome = trial.best(preferred)
             cleared, kept = Arrangement(), held
@@ -201,7 +201,7 @@ class GangPlacer:
         for pod, hold in reserved.items():
             likeness = pod.shape.key, *self._cluster.needs(pod)
             if likeness not in usable:
-                evaluation = Evaluation(self._cluster, pod)
+                evaluation = Evaluation(self._cluster, pod, self._placer.profile)
                 usable[likeness] = evaluation.feasible | evaluation.resolvable
             slot = self._cluster.nodes.slot_of(hold.node)
             # A member that needs another beside it is refused everywhere until that one is placed.

@@ -12,8 +12,8 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Reals
 from scheduler.engine.placement.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
-from scheduler.rules.registry import FILTERS, SCORES
-from scheduler.rules.rule import Attempt, Check, Filter, Scope, Scores
+from scheduler.rules.profile import Profile, checks_of
+from scheduler.rules.rule import Check, Filter, Scope, Scores
 
 
 class Reason(NamedTuple):
@@ -33,10 +33,10 @@ class Verdict(NamedTuple):
 class Evaluation:
     """Valid only until the cluster next changes: it reads the live columns."""
 
-    def __init__(self, cluster: Cluster, pod: PodRecord, *, for_extender: bool = False) -> None:
-        self.cluster, self.pod = cluster, pod
-        self.attempt = attempt = Attempt(cluster, pod, for_extender)
-        self.checks = [(rule, check) for rule in FILTERS for check in rule.checks(attempt)]
+    def __init__(self, cluster: Cluster, pod: PodRecord, profile: Profile) -> None:
+        self.cluster, self.pod, self.profile = cluster, pod, profile
+        self.attempt = profile.attempt(cluster, pod)
+        self.checks = list(checks_of(self.attempt))
         self.holders: dict[int, list[PodRecord]] = {}
         """By slot, the waiting pods whose holds this pod must respect."""
         self.held_back: dict[int, list[PodRecord]] = {}
@@ -52,9 +52,13 @@ class Evaluation:
     def fits(self) -> bool:
         return bool(self.feasible.any())
 
+    def again(self) -> "Evaluation":
+        """The same question, put to the cluster as it is now."""
+        return Evaluation(self.cluster, self.pod, self.profile)
+
     def scores(self, among: Mask | None = None) -> dict[str, Scores]:
         """Weighted, by rule, and scaled among the feasible nodes or those given. Needs one at least."""
-        return weighted_scores(SCORES, self.attempt, self.feasible if among is None else among)
+        return weighted_scores(self.attempt, self.feasible if among is None else among)
 
     def totals(self, among: Mask | None = None) -> Reals:
         scores = self.scores(among).values()
@@ -100,10 +104,8 @@ class Evaluation:
         """The refused nodes where evicting pods could help."""
         hopeless = self.feasible | ~self.cluster.nodes.present
         for _, check, nodes in self.verdicts:
-            if not check.resolvable:
-                hopeless |= nodes
-            elif check.room and check.room.ceiling is not None:
-                hopeless |= nodes & (check.room.ceiling < min(check.room.need, CEILING + 1))
+            if (closed := check.hopeless) is not None:
+                hopeless |= nodes & closed
         return ~hopeless
 
     def histogram(self) -> Counter[str]:
@@ -139,7 +141,7 @@ class Evaluation:
                     for slot in slots
                 ]
                 room.spare[slots] = np.maximum(room.spare[slots] - taken, -CEILING)
-                refused = room.spare < min(room.need, CEILING + 1)
+                refused = room.lacking()
                 for slot in (refused & ~check.refused).nonzero()[0].tolist():
                     self.held_back[slot] = self.holders[slot]
                 check.refused = refused

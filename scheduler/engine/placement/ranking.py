@@ -1,19 +1,18 @@
 """Scores nodes, and draws one of the best."""
 
 import random
-from collections.abc import Iterable
 
 import numpy as np
 
 from scheduler.cache.columns import Mask, Reals
-from scheduler.rules.rule import Attempt, Score, Scores
+from scheduler.rules.rule import Attempt, Scores
 
 _BLIND_DRAWS = 4
 
 
-def weighted_scores(rules: Iterable[Score], attempt: Attempt, among: Mask) -> dict[str, Scores]:
+def weighted_scores(attempt: Attempt, among: Mask) -> dict[str, Scores]:
     weighted = {}
-    for rule in rules:
+    for rule in attempt.profile.scores:
         weight = rule.weight if isinstance(rule.weight, int) else rule.weight(attempt)
         if weight and (scores := rule.scores(attempt, among)) is not None:
             weighted[rule.name] = scores if weight == 1 else scores * weight

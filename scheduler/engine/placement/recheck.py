@@ -2,14 +2,12 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.model.record import PodRecord
-from scheduler.rules.registry import FILTERS
-from scheduler.rules.rule import Attempt
+from scheduler.rules.profile import Profile, checks_of
 
 
-def objection(cluster: Cluster, pod: PodRecord, *, for_extender: bool = False) -> str:
+def objection(cluster: Cluster, pod: PodRecord, profile: Profile) -> str:
     """Why an assumed pod no longer passes on its node, or "". Holds do not count, since it came first."""
     slot = pod.slot
     with cluster.trial(without=[pod]):
-        attempt = Attempt(cluster, pod, for_extender)
-        checks = (check for rule in FILTERS for check in rule.checks(attempt))
-        return next((check.reason for check in checks if check.refused[slot]), "")
+        checks = checks_of(profile.attempt(cluster, pod))
+        return next((check.reason for _, check in checks if check.refused[slot]), "")

@@ -9,32 +9,26 @@ import random
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.columns import CEILING, Reals
+from scheduler.cache.columns import Reals
 from scheduler.engine.placement.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
-from scheduler.rules.registry import FILTERS, NODE_LOCAL, SCORES
-from scheduler.rules.rule import Attempt
-
-_LOCAL_FILTERS = [rule for rule in FILTERS if rule in NODE_LOCAL]
-_OTHER_FILTERS = [rule for rule in FILTERS if rule not in NODE_LOCAL]
-_LOCAL_SCORES = [rule for rule in SCORES if rule in NODE_LOCAL]
-_OTHER_SCORES = [rule for rule in SCORES if rule not in NODE_LOCAL]
+from scheduler.rules.profile import Profile, checks_of
+from scheduler.rules.rule import Attempt, Filter, Score
 
 
 class _LocalAnswers:
     """What the node-local rules say of one more replica. Good until a node has taken two."""
 
-    def __init__(self, cluster: Cluster, pod: PodRecord) -> None:
-        attempt = Attempt(cluster, pod)
-        checks = [check for rule in _LOCAL_FILTERS for check in rule.checks(attempt)]
+    def __init__(self, cluster: Cluster, pod: PodRecord, profile: Profile) -> None:
+        attempt = profile.attempt(cluster, pod)
         self.open = cluster.nodes.present.copy()
         self._full_after_one = np.zeros_like(self.open)
-        for check in checks:
+        for _, check in checks_of(attempt):
             self.open &= ~check.refused
             if check.room:
-                self._full_after_one |= check.room.spare < min(2 * check.room.need, CEILING + 1)
+                self._full_after_one |= check.room.lacking(check.room.spare // 2)
         self.scores = self._total(attempt)
-        self._scores_of_second = self._total(Attempt(cluster, _with_replica(pod)))
+        self._scores_of_second = self._total(profile.attempt(cluster, _with_replica(pod)))
         self._used: set[int] = set()
 
     def count(self, slot: int) -> bool:
@@ -49,14 +43,18 @@ class _LocalAnswers:
         return True
 
     def _total(self, attempt: Attempt) -> Reals:
-        return np.where(self.open, sum(weighted_scores(_LOCAL_SCORES, attempt, self.open).values()), -np.inf)
+        return np.where(self.open, sum(weighted_scores(attempt, self.open).values()), -np.inf)
 
 
 class Streak:
     """Follows pods of one shape, placed one after another while no node or placed pod changes otherwise."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, profile: Profile) -> None:
         self._cluster = cluster
+        self._local_rules, self._other_rules = (
+            _part(profile, node_local=True),
+            _part(profile, node_local=False),
+        )
         self._continued_by: object = None
         self._local: _LocalAnswers | None = None
 
@@ -79,20 +77,26 @@ class Streak:
         cluster = self._cluster
         if self._continued_by != self._mark(pod) or cluster.holds or cluster.needs(pod):
             return None
-        local = self._local = self._local or _LocalAnswers(cluster, pod)
-        attempt, feasible, totals = Attempt(cluster, pod), local.open, local.scores
-        for rule in _OTHER_FILTERS:
-            for check in rule.checks(attempt):
-                feasible = feasible > check.refused
+        local = self._local = self._local or _LocalAnswers(cluster, pod, self._local_rules)
+        attempt, feasible, totals = self._other_rules.attempt(cluster, pod), local.open, local.scores
+        for _, check in checks_of(attempt):
+            feasible = feasible > check.refused
         if not feasible.any():
             return None
-        for scores in weighted_scores(_OTHER_SCORES, attempt, feasible).values():
+        for scores in weighted_scores(attempt, feasible).values():
             if not isinstance(scores, int):
                 totals = totals + scores
         return totals if feasible is local.open else np.where(feasible, totals, -np.inf)
 
     def _mark(self, pod: PodRecord) -> object:
         return self._cluster.revision - self._cluster.arrivals, pod.shape, pod.demand, pod.is_add_on
+
+
+def _part(profile: Profile, *, node_local: bool) -> Profile:
+    def belongs(rule: Filter | Score) -> bool:
+        return rule.node_local is node_local
+
+    return profile.with_filters(belongs).with_scores(belongs)
 
 
 def _with_replica(pod: PodRecord) -> PodRecord:

@@ -6,14 +6,17 @@ from scheduler.cache.changes import Change
 from scheduler.rules.rule import Attempt, Check, Filter
 
 
-def checks(attempt: Attempt) -> Iterator[Check]:
+def policy_checks(attempt: Attempt) -> Iterator[Check]:
     if problem := attempt.cluster.policy_problem:
         yield Check.of_pod(
             attempt, f"the scheduling policy has never been accepted: {problem}", "InvalidPolicy"
         )
-    if not attempt.for_extender:
-        for reason in attempt.pod.shape.unsupported:
-            yield Check.of_pod(attempt, reason, "UnsupportedConstraint")
 
 
-FILTER = Filter("Admissible", checks, Change.NOTHING)
+def support_checks(attempt: Attempt) -> Iterator[Check]:
+    for reason in attempt.pod.shape.unsupported:
+        yield Check.of_pod(attempt, reason, "UnsupportedConstraint")
+
+
+POLICY_FILTER = Filter("Admissible", policy_checks, Change.NOTHING, node_local=True)
+SUPPORT_FILTER = POLICY_FILTER._replace(checks=support_checks)

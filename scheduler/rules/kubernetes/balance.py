@@ -31,4 +31,4 @@ def scores(attempt: Attempt, _: Mask) -> Scores | None:
     return np.floor(score, out=score)
 
 
-SCORE = Score("NodeResourcesBalancedAllocation", scores, 1)
+SCORE = Score("NodeResourcesBalancedAllocation", scores, 1, node_local=True)

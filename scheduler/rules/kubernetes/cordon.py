@@ -11,12 +11,12 @@ REASON = "node(s) were unschedulable"
 
 
 def checks(attempt: Attempt) -> Iterator[Check]:
-    nodes, shape, lenient = attempt.cluster.nodes, attempt.pod.shape, attempt.for_extender
+    nodes, shape = attempt.cluster.nodes, attempt.pod.shape
     if nodes.memo.get(
-        ("cordoned", shape.tolerations_key, lenient),
-        lambda: nodes.cordoned.any() and untolerated(shape, (CORDON,), lenient=lenient),
+        ("cordoned", shape.tolerations_key),
+        lambda: nodes.cordoned.any() and untolerated(shape, (CORDON,)),
     ):
         yield Check(nodes.cordoned, REASON, lambda _: "is cordoned")
 
 
-FILTER = Filter("NodeUnschedulable", checks, Change.NODE_TAINTS)
+FILTER = Filter("NodeUnschedulable", checks, Change.NODE_TAINTS, node_local=True)

@@ -16,4 +16,6 @@ def checks(attempt: Attempt) -> Iterator[Check]:
         yield within(attempt, resource, attempt.cluster.nodes.allocatable[resource], reason)
 
 
-FILTER = Filter("NodeResourcesFit", checks, Change.POD_LEFT | Change.NODE_STATUS, reports_all=True)
+FILTER = Filter(
+    "NodeResourcesFit", checks, Change.POD_LEFT | Change.NODE_STATUS, reports_all=True, node_local=True
+)

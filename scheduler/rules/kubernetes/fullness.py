@@ -37,4 +37,4 @@ def scores(attempt: Attempt, _: Mask) -> Scores:
     return np.floor(total, out=total)
 
 
-SCORE = Score("NodeResourcesFit", scores, 1)
+SCORE = Score("NodeResourcesFit", scores, 1, node_local=True)

@@ -42,8 +42,6 @@ def checks(attempt: Attempt) -> Iterator[Check]:
             else "matches no term of the required node affinity"
         )
 
-    if attempt.for_extender and shape.constraints.unknown:
-        return
     if shape.spec.node_selector or shape.constraints.required_nodes:
         yield Check(~selected_by(nodes, shape), REASON, detail)
 
@@ -76,6 +74,6 @@ def _pinned_names(required: NodeSelector) -> frozenset[str] | None:
     return names if required.node_selector_terms else None
 
 
-NAME_FILTER = Filter("NodeAffinity", name_checks, Change.NOTHING)
-FILTER = Filter("NodeAffinity", checks, Change.NODE_LABELS)
+NAME_FILTER = Filter("NodeAffinity", name_checks, Change.NOTHING, node_local=True)
+FILTER = Filter("NodeAffinity", checks, Change.NODE_LABELS, node_local=True)
 SCORE = Score("NodeAffinity", scores, 2)

@@ -10,9 +10,9 @@ REASON = "node(s) didn't match Pod's required features"
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     needed = attempt.pod.shape.node_features
-    if needed and not attempt.for_extender:
+    if needed:
         refused = attempt.cluster.nodes.features.apply(needed.issubset) < 1
         yield Check(refused, REASON, lambda _: f"does not declare {', '.join(sorted(needed))}")
 
 
-FILTER = Filter("NodeDeclaredFeatures", checks, Change.NODE_STATUS)
+FILTER = Filter("NodeDeclaredFeatures", checks, Change.NODE_STATUS, node_local=True)

@@ -20,9 +20,6 @@ EXISTING_REASON = "node(s) didn't satisfy existing pods anti-affinity rules"
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, constraints = attempt.cluster, attempt.pod.shape.constraints
-    if attempt.for_extender and constraints.unknown:
-        yield from _repelled_by_others(attempt)
-        return
     if constraints.affinity:
         yield from _attracted(attempt, constraints.affinity, counts_expected=True)
     for term in constraints.anti_affinity:

@@ -31,8 +31,6 @@ class _Counted(NamedTuple):
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     constraints = attempt.pod.shape.constraints
-    if attempt.for_extender and constraints.unknown:
-        return
     keys = tuple(each.topology_key for each in constraints.hard_spread)
     for spread in constraints.hard_spread:
         yield from _hard_checks(attempt, spread, keys)
@@ -138,14 +136,14 @@ def _counted(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> _Counte
         if spread.honours_affinity:
             mask = mask & selected_by(nodes, shape)
         if spread.honours_taints:
-            mask = mask & ~tainted_against(nodes, shape, lenient=attempt.for_extender)
+            mask = mask & ~tainted_against(nodes, shape)
         return _Counted(mask, np.unique(label.numbers[mask]))
 
     policies = (
         spread.honours_affinity and shape.selection_key,
         spread.honours_taints and shape.tolerations_key,
     )
-    return nodes.memo.get(("counted", label, keys, policies, attempt.for_extender), build)
+    return nodes.memo.get(("counted", label, keys, policies), build)
 
 
 _POD_CHANGES = Change.POD_PLACED | Change.POD_LEFT | Change.POD_RELABELLED

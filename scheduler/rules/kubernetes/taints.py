@@ -12,15 +12,13 @@ REASON = "node(s) had untolerated taint(s)"
 
 
 def checks(attempt: Attempt) -> Iterator[Check]:
-    nodes, shape, lenient = attempt.cluster.nodes, attempt.pod.shape, attempt.for_extender
+    nodes, shape = attempt.cluster.nodes, attempt.pod.shape
 
     def detail(slot: int) -> str:
-        return "has taint " + ", ".join(
-            map(str, blocking(shape, nodes.records[slot].taints, lenient=lenient))
-        )
+        return "has taint " + ", ".join(map(str, blocking(shape, nodes.records[slot].taints)))
 
     if nodes.taints.distinct:
-        yield Check(tainted_against(nodes, shape, lenient=lenient), REASON, detail)
+        yield Check(tainted_against(nodes, shape), REASON, detail)
 
 
 def scores(attempt: Attempt, feasible: Mask) -> Scores:
@@ -35,5 +33,5 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores:
     return MAX_SCORE - scaled_to_best(counts, feasible)
 
 
-FILTER = Filter("TaintToleration", checks, Change.NODE_TAINTS)
+FILTER = Filter("TaintToleration", checks, Change.NODE_TAINTS, node_local=True)
 SCORE = Score("TaintToleration", scores, 3)

@@ -17,4 +17,4 @@ def checks(attempt: Attempt) -> Iterator[Check]:
         )
 
 
-FILTER = Filter("RequireCPUHardcap", checks, Change.NODE_STATUS, Scope.POLICY)
+FILTER = Filter("RequireCPUHardcap", checks, Change.NODE_STATUS, Scope.POLICY, node_local=True)

@@ -92,4 +92,5 @@ FILTER = Filter(
     Change.POD_LEFT | Change.POD_PLACED | Change.DAEMON_SETS | _NODE_CHANGES,
     Scope.POLICY,
     reports_all=True,
+    node_local=True,
 )

@@ -20,5 +20,9 @@ def checks(attempt: Attempt) -> Iterator[Check]:
 
 
 FILTER = Filter(
-    "PodsPerCore", checks, Change.POD_LEFT | Change.NODE_STATUS | Change.NODE_LABELS, Scope.POLICY
+    "PodsPerCore",
+    checks,
+    Change.POD_LEFT | Change.NODE_STATUS | Change.NODE_LABELS,
+    Scope.POLICY,
+    node_local=True,
 )

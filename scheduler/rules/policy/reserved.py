@@ -31,4 +31,5 @@ FILTER = Filter(
     Change.POD_LEFT | Change.NODE_STATUS | Change.NODE_LABELS,
     Scope.POLICY,
     reports_all=True,
+    node_local=True,
 )

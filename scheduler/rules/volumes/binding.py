@@ -11,6 +11,7 @@ from scheduler.cache.storage.store import Storage, claim_keys
 from scheduler.model.record import PodRecord
 from scheduler.model.storage import PersistentVolumeClaim
 from scheduler.rules.rule import Attempt, Check, Filter
+from scheduler.rules.volumes.allocator import VolumeAllocator
 from scheduler.rules.volumes.matching import Matching
 from scheduler.rules.volumes.migration import reaching
 
@@ -23,12 +24,13 @@ IMMEDIATE_REASON = "pod has unbound immediate PersistentVolumeClaims"
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
-    if problem := next(_problems(cluster.allocator(Storage), pod), None):
+    storage = cluster.allocator(Storage)
+    if problem := next(_problems(storage, pod), None):
         yield Check.of_pod(attempt, problem)
         return
-    claims = [cluster.allocator(Storage).claims[key] for key in claim_keys(pod)]
+    claims = [storage.claims[key] for key in claim_keys(pod)]
     waiting = [claim for claim in claims if not claim.bound]
-    if not all(_waits_for_pod(cluster.allocator(Storage), claim) for claim in waiting):
+    if not all(_waits_for_pod(storage, claim) for claim in waiting):
         yield Check.of_pod(attempt, IMMEDIATE_REASON)
         return
     unreachable, missing = _bound_refusals(cluster, claims)
@@ -84,4 +86,6 @@ def _check(refusals: dict[str, Mask], reason: str, detail: str) -> Iterator[Chec
         yield Check(np.logical_or.reduce(list(refusals.values())), reason, culprit)
 
 
-FILTER = Filter("VolumeBinding", checks, Change.SUPPLY | Change.NODE_LABELS, reports_all=True)
+FILTER = Filter(
+    "VolumeBinding", checks, Change.SUPPLY | Change.NODE_LABELS, reports_all=True, allocator=VolumeAllocator
+)

@@ -13,6 +13,7 @@ from scheduler.model.record import PodRecord
 from scheduler.model.volumes import Attachable
 from scheduler.rules.joint_room import JointRoom
 from scheduler.rules.rule import Attempt, Check, Filter
+from scheduler.rules.volumes.allocator import VolumeAllocator
 
 REASON = "node(s) exceed max volume count"
 
@@ -90,5 +91,5 @@ def _expected(attempt: Attempt) -> dict[str, list[PodRecord]]:
     return found
 
 
-FILTER = Filter("NodeVolumeLimits", checks, Change.POD_LEFT | Change.SUPPLY)
+FILTER = Filter("NodeVolumeLimits", checks, Change.POD_LEFT | Change.SUPPLY, allocator=VolumeAllocator)
 SECOND_FILTER = FILTER._replace(checks=second_checks)

@@ -9,6 +9,7 @@ from scheduler.cache.storage.store import Storage, claim_keys
 from scheduler.model.record import PodRecord
 from scheduler.model.volumes import Disk
 from scheduler.rules.rule import Attempt, Check, Filter, Room
+from scheduler.rules.volumes.allocator import VolumeAllocator
 
 DISK_REASON = "node(s) had no available disk"
 IN_USE_REASON = (
@@ -72,4 +73,4 @@ def _claim_check(attempt: Attempt, in_use: set[str]) -> Check:
     return Check.of_room(Room(np.full(slots.size, -uses, np.int64), 0, share), IN_USE_REASON, detail)
 
 
-FILTER = Filter("VolumeRestrictions", checks, Change.POD_LEFT | Change.SUPPLY)
+FILTER = Filter("VolumeRestrictions", checks, Change.POD_LEFT | Change.SUPPLY, allocator=VolumeAllocator)

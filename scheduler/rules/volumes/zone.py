@@ -8,6 +8,7 @@ from scheduler.cache.storage.store import Storage
 from scheduler.model.node import OLD_REGION_LABEL, OLD_ZONE_LABEL, REGION_LABEL, ZONE_LABEL
 from scheduler.model.storage import PersistentVolume
 from scheduler.rules.rule import Attempt, Check, Filter
+from scheduler.rules.volumes.allocator import VolumeAllocator
 
 REASON = "node(s) had no available volume zone"
 
@@ -22,13 +23,12 @@ _SUCCESSORS = {
 
 def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
+    storage = cluster.allocator(Storage)
     for each in pod.volumes:
         named = each.persistent_volume_claim
-        claim = (
-            cluster.allocator(Storage).claims.get(f"{pod.namespace}/{named.claim_name}") if named else None
-        )
+        claim = storage.claims.get(f"{pod.namespace}/{named.claim_name}") if named else None
         if claim and claim.bound:
-            volume = cluster.allocator(Storage).volumes.get(claim.spec.volume_name)
+            volume = storage.volumes.get(claim.spec.volume_name)
             if volume is None:
                 yield Check.of_pod(attempt, f'persistentvolume "{claim.spec.volume_name}" not found')
                 return
@@ -47,4 +47,4 @@ def _check(nodes: Nodes, volume: PersistentVolume, key: str, values: list[str]) 
     return Check(placed & ~inside, REASON, lambda _: detail)
 
 
-FILTER = Filter("VolumeZone", checks, Change.SUPPLY | Change.NODE_LABELS)
+FILTER = Filter("VolumeZone", checks, Change.SUPPLY | Change.NODE_LABELS, allocator=VolumeAllocator)

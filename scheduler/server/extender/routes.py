@@ -141,13 +141,13 @@ class ExtenderRoutes:
         while not (call.key in pods and pods[call.key].uid == call.uid) and time.monotonic() < deadline:
             await self._pause()
         try:
-            pod = self._extender.assume(*call)
+            bind = self._extender.assume(*call)
         except BindError as error:
             problem = str(error)
         else:
             self._assumed.set()
             self._assumed.clear()
-            problem = await self._controller.bind_assumed(pod)
+            problem = await self._controller.bind_assumed(bind)
         if problem:
             metrics.BIND_REFUSALS.inc()
             log.info("Refused to bind %s to %s: %s", call.key, call.node, problem)

@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.ranking import best_of
 from scheduler.engine.placement.streak import Streak
 from tests.cache.test_equivalence import random_pod
@@ -75,7 +74,7 @@ def random_template(rng):
 def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
     rng = random.Random(seed)
     world = random_world(rng)
-    streak, short_cuts = Streak(world.cluster), 0
+    streak, short_cuts = Streak(world.cluster, world.engine.profile), 0
     templates = [pod("", "100m"), *(random_template(rng) for _ in range(5))]
     replicas = [template for template in templates for _ in range(rng.randrange(3, 25))]
     replicas = [each | {"metadata": each["metadata"] | {"name": f"p{i}"}} for i, each in enumerate(replicas)]
@@ -85,7 +84,7 @@ def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
         if not all_waiting:
             world.add(replica)
         record = world.pod(f"p{index}")
-        evaluation = Evaluation(world.cluster, record)
+        evaluation = world.engine.evaluate(record)
         if (totals := streak.totals(record)) is not None:
             short_cuts += 1
             assert np.array_equal(totals > -np.inf, evaluation.feasible)

@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.extender.profile import as_extender
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, container, node, pod
 
@@ -147,4 +148,4 @@ def test_what_cannot_be_evaluated_waits_but_passes_the_extender(spec, named):
     assert list(world.run()) == ["plain"]
     assert world.waits["p"].reason == "UnsupportedConstraint"
     assert named in world.waits["p"].message
-    assert len(world.feasible(pod("p", **spec), for_extender=True)) == len(ZONES)
+    assert len(world.feasible(pod("p", **spec), as_extender(world.engine.profile))) == len(ZONES)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from scheduler.rules.policy import fragmentation
-from scheduler.rules.registry import SCORES
+from scheduler.rules.registry import DEFAULT_PROFILE
 from scheduler.rules.rule import MAX_SCORE
 from tests.support.engine import World
 from tests.support.objects import node, pod, policy
@@ -121,7 +121,7 @@ def test_the_winners_lead_outweighs_every_other_score(limit_risk):
     world = World(policy(strategy="LeastFragmentation", limitRiskWeight=limit_risk))
     scores = world.add(gpu_node("a", 8), gpu_node("b", 2)).scores(gpu_pod("new", 1), "Fragmentation")
     attempt = world.evaluate(gpu_pod("new", 1)).attempt
-    weights = [each.weight for each in SCORES if each is not fragmentation.SCORE]
+    weights = [each.weight for each in DEFAULT_PROFILE.scores if each is not fragmentation.SCORE]
     others = sum(each if isinstance(each, int) else each(attempt) for each in weights)
     assert scores["b"] - scores["a"] > MAX_SCORE * others
 

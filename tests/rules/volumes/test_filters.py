@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.extender.profile import as_extender
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, node
 from tests.support.storage import (
@@ -313,7 +314,7 @@ def test_refused_nodes(objects, sources, refused):
             assert each.detail
     assert found == refused
     assert evaluation.histogram() == {reason: len(names) for reason, names in refused.items()}
-    assert world.feasible(_pod(sources), for_extender=True) == set("abc")
+    assert world.feasible(_pod(sources), as_extender(world.engine.profile)) == set("abc")
 
 
 @pytest.mark.parametrize(("objects", "sources", "reason"), REJECTIONS.values(), ids=REJECTIONS)
@@ -322,4 +323,4 @@ def test_rejections_of_the_whole_pod(objects, sources, reason):
     assert world.run() == {}
     assert world.waits["p"].reason == "Unschedulable"
     assert world.waits["p"].message.startswith(f"0/3 nodes are available: {reason}.")
-    assert world.feasible(_pod(sources), for_extender=True) == set("abc")
+    assert world.feasible(_pod(sources), as_extender(world.engine.profile)) == set("abc")

@@ -11,6 +11,7 @@ from scheduler.cli import output
 from scheduler.cli.commands.nodes import text
 from scheduler.cli.sources.inputs import Inputs
 from scheduler.cli.sources.loading import load_engine
+from scheduler.engine.engine import Engine
 from scheduler.files.checkers import nearest
 from scheduler.files.manifests import decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
@@ -46,12 +47,13 @@ def report(
         context=context,
         namespace=namespace,
     )
-    cluster = _load(inputs, policy, scheduler_name)
+    engine = _load(inputs, policy, scheduler_name)
+    cluster = engine.cluster
     slots = _chosen(cluster, names)
     nodes = [each for each in loads.node_views(cluster, slots) if each.memory_at_risk or not at_risk]
     refused = None
     if policy is not None or cluster.policy != Policy():
-        refused = _refused(cluster, {each.name for each in nodes} if names or at_risk else None)
+        refused = _refused(engine, {each.name for each in nodes} if names or at_risk else None)
     total, shared = loads.added_up(nodes), loads.shared_limits(cluster)
     if output_format:
         data = {"nodes": nodes, "total": total, "sharedLimits": shared, "refusedPods": refused or []}
@@ -62,7 +64,7 @@ def report(
         output.note("No node is at risk of running out of memory" if slots else "The cluster has no nodes")
 
 
-def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Cluster:
+def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Engine:
     if not (inputs.cluster or inputs.of_kind("Node")):
         raise UserError("the files hold no Node. Add some, or pass --from-cluster")
     engine = load_engine(inputs, policy, scheduler_name).engine
@@ -77,7 +79,7 @@ def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Cluster
             output.warn(f"leaving out {output.count(len(pods), 'pod')} on {node!r}, which is not a node here")
     if cluster.policy_problem:
         output.warn(f"the scheduling policy has never been accepted: {cluster.policy_problem}")
-    return cluster
+    return engine
 
 
 def _chosen(cluster: Cluster, names: Sequence[str]) -> list[int]:
@@ -90,8 +92,8 @@ def _chosen(cluster: Cluster, names: Sequence[str]) -> list[int]:
     return [slots[name] for name in wanted or slots]
 
 
-def _refused(cluster: Cluster, on_nodes: set[str] | None) -> list[RefusedPod]:
+def _refused(engine: Engine, on_nodes: set[str] | None) -> list[RefusedPod]:
     """Every pod is judged whichever nodes are shown, since budgets span nodes."""
-    with output.progress("Trying the policy", len(cluster.pods)) as advance:
-        refused = refused_pods(cluster, advance)
+    with output.progress("Trying the policy", len(engine.cluster.pods)) as advance:
+        refused = refused_pods(engine, advance)
     return [each for each in refused if on_nodes is None or each.node in on_nodes]
