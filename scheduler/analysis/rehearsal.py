@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.engine import Engine
-from scheduler.engine.gangs.arranger import Arrangement, Arranger, holds_lifted
+from scheduler.engine.gangs.arrangement import Arrangement, holds_lifted
+from scheduler.engine.gangs.arranger import Arranger
 from scheduler.model.pod import PodSpec
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import shape_of
@@ -46,9 +47,7 @@ def rehearsal(engine: Engine, waiting: Iterable[PodRecord]) -> Iterator[Engine]:
 
 def try_gang(engine: Engine, members: list[PodRecord], need: int) -> Arrangement:
     with holds_lifted(engine.cluster, members) as held:
-        return Arranger(engine.cluster, engine.profile, members, need, seeded()).best(
-            {pod: hold.node for pod, hold in held.items()}
-        )
+        return Arranger(engine.cluster, engine.profile, members, need, seeded()).best(held)
 
 
 def respecify(cluster: Cluster, pod: PodRecord, spec: PodSpec) -> None:

@@ -13,7 +13,7 @@ class Change(IntFlag):
     """Allocatable, capacity, declared features or CPU hard-capping."""
     POD_PLACED = auto()
     POD_LEFT = auto()
-    """A pod was deleted, finished or shrank, or a hold on its behalf ended."""
+    """A pod was deleted, finished or shrank, a hold ended, or an eviction was called off."""
     POD_RELABELLED = auto()
     """Or began to terminate."""
     NAMESPACES = auto()

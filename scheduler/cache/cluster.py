@@ -17,6 +17,7 @@ from scheduler.cache.allocator import Allocator
 from scheduler.cache.census import Census
 from scheduler.cache.changes import Change
 from scheduler.cache.columns import Ledger, Slots, Tally
+from scheduler.cache.disruption import DisruptionBudgets
 from scheduler.cache.gangs import Gangs
 from scheduler.cache.holds import Hold, Holds
 from scheduler.cache.memo import Memo
@@ -29,7 +30,7 @@ from scheduler.model.meta import Object
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import HostPort
-from scheduler.model.workloads import DaemonSet, PodGroup
+from scheduler.model.workloads import DaemonSet, PodDisruptionBudget, PodGroup
 
 _Allocator = TypeVar("_Allocator", bound=Allocator[Any])
 _NOWHERE = -1
@@ -42,6 +43,8 @@ class Cluster:
         self.pods: dict[str, PodRecord] = {}
         """Of every scheduler and in every phase."""
         self.pods_on: dict[int, dict[PodRecord, None]] = {}
+        self.leaving: set[PodRecord] = set()
+        """The placed pods that are terminating, or that Loadline is evicting."""
         self.holds = Holds()
         self.policy = Policy()
         self.policy_problem = ""
@@ -57,6 +60,7 @@ class Cluster:
         self.terms = TermCounts(slots)
         self.shared = SharedUse()
         self.workloads = Workloads()
+        self.disruption = DisruptionBudgets()
         self.gangs = Gangs()
         self.allocators = [each(slots) for each in allocators]
         self.census = Census()
@@ -133,6 +137,9 @@ class Cluster:
             if self.workloads.put_daemon_set(key, obj if isinstance(obj, DaemonSet) else None):
                 self.daemon_memo.clear()
                 self._note(Change.DAEMON_SETS)
+        elif kind == "PodDisruptionBudget":
+            self.disruption.put(key, obj if isinstance(obj, PodDisruptionBudget) else None)
+            self._note(Change.NOTHING)
         elif kind == "PodGroup":
             self.gangs.groups.pop(key, None)
             if isinstance(obj, PodGroup):
@@ -208,8 +215,17 @@ class Cluster:
             self._note(Change.POD_LEFT)
 
     def set_evicting(self, pod: PodRecord, evicting: bool) -> None:
+        """From now on, the pod counts as lost to its disruption budgets and its gang. Or no longer does."""
+        if evicting == pod.evicting:
+            return
         self._undo.record(self.set_evicting, pod, pod.evicting)
         pod.evicting = evicting
+        self.disruption.charge(pod, evicting)
+        if pod.placed:
+            (self.leaving.add if pod.leaving else self.leaving.remove)(pod)
+            self.gangs.refile(pod)
+        # A preemptor that counted on this eviction must look again.
+        self._note(Change.NOTHING if evicting else Change.POD_LEFT)
 
     # The steps that everything above is made of. Each records its own reverse.
 
@@ -323,6 +339,8 @@ class Cluster:
         for allocator in self.allocators:
             if allocator.needs(pod):
                 allocator.count(pod, sign)
+        if pod.leaving:
+            (self.leaving.add if sign > 0 else self.leaving.remove)(pod)
         self.peers.count(pod, sign)
         self.terms.count(pod, sign)
         self.shared.count(pod, sign)

@@ -18,6 +18,14 @@ CEILING = 2**62 - 1
 V = TypeVar("V", bound=Hashable)
 
 
+def bump(counts: dict[V, int], key: V, amount: int) -> int:
+    """Returns the new count, and keeps no zero."""
+    total = counts[key] = counts.get(key, 0) + amount
+    if not total:
+        del counts[key]
+    return total
+
+
 class Column:
     def __init__(self, size: int, dtype: type) -> None:
         self.values: NDArray[Any] = np.zeros(size, dtype)

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TypeVar
 
+from scheduler.cache.columns import bump
 from scheduler.model.meta import Owner
 from scheduler.model.record import PodRecord
 from scheduler.model.workloads import PodGroup
@@ -14,7 +14,6 @@ NAME_LABEL = "pod-group.scheduling.sigs.k8s.io/name"
 MINIMUM_LABEL = "pod-group.scheduling.sigs.k8s.io/min-available"
 
 _COUNT = re.compile(r"[0-9]{1,9}")
-_Key = TypeVar("_Key")
 
 
 class GangError(ValueError):
@@ -31,6 +30,8 @@ class Gang:
     key: str
     waiting: dict[PodRecord, None] = field(default_factory=dict)
     placed: set[PodRecord] = field(default_factory=set)
+    evicting: set[PodRecord] = field(default_factory=set)
+    """Those of `placed` that Loadline is evicting."""
     finished: set[PodRecord] = field(default_factory=set)
     live: Counter[Owner | None] = field(default_factory=Counter)
     succeeded: Counter[Owner | None] = field(default_factory=Counter)
@@ -73,29 +74,21 @@ class Gangs:
             return
         gang = self.by_key.get(key) or self.by_key.setdefault(key, Gang(key))
         if pod.finished:
-            _add(gang.succeeded if pod.phase == "Succeeded" else gang.failed, pod.owner, sign)
+            bump(gang.succeeded if pod.phase == "Succeeded" else gang.failed, pod.owner, sign)
         else:
-            _add(gang.live, pod.owner, sign)
-            _add(gang.minimums, None if pod.labels.get(GROUP_LABEL) else pod.labels.get(MINIMUM_LABEL), sign)
-        if pod.finished or pod.placed:
-            members = gang.placed if pod.placed else gang.finished
-            (members.add if sign > 0 else members.remove)(pod)
-        elif sign > 0:
-            gang.waiting[pod] = None
+            bump(gang.live, pod.owner, sign)
+            bump(gang.minimums, None if pod.labels.get(GROUP_LABEL) else pod.labels.get(MINIMUM_LABEL), sign)
+        if pod.finished:
+            (gang.finished.add if sign > 0 else gang.finished.remove)(pod)
         else:
-            del gang.waiting[pod]
+            _file(gang, pod, sign > 0)
         if not (gang.live or gang.finished):
             del self.by_key[key]
 
     def refile(self, pod: PodRecord) -> None:
-        """A pod was placed or unplaced, and is otherwise as it was counted."""
+        """A pod was placed, unplaced or chosen as a victim, and is otherwise as it was counted."""
         if (gang := self.of(pod)) and not (pod.terminating or pod.gated):
-            if pod.placed:
-                gang.waiting.pop(pod, None)
-                gang.placed.add(pod)
-            else:
-                gang.placed.discard(pod)
-                gang.waiting[pod] = None
+            _file(gang, pod, True)
 
     def minimum(self, gang: Gang) -> int:
         stated = {self._read(gang, each) for each in gang.minimums or [None]}
@@ -134,7 +127,10 @@ class Gangs:
         return minimum
 
 
-def _add(counts: Counter[_Key], key: _Key, sign: int) -> None:
-    counts[key] += sign
-    if not counts[key]:
-        del counts[key]
+def _file(gang: Gang, pod: PodRecord, present: bool) -> None:
+    (gang.placed.add if present and pod.placed else gang.placed.discard)(pod)
+    (gang.evicting.add if present and pod.placed and pod.evicting else gang.evicting.discard)(pod)
+    if present and not pod.placed:
+        gang.waiting[pod] = None
+    else:
+        gang.waiting.pop(pod, None)

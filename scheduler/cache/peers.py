@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from scheduler.cache.columns import Column, Slots, Tally, Vector
+from scheduler.cache.columns import Column, Slots, Tally, Vector, bump
 from scheduler.model.constraints import UNCONSTRAINED, PodTerm
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import Labels, Selector
@@ -125,6 +125,8 @@ class TermCounts:
         self._slots = slots
         self._counts: Tally[tuple[Role, PodTerm, int]] = Tally()
         self._index: SelectorIndex[tuple[Role, PodTerm, int]] = SelectorIndex()
+        self.repelled_labels: dict[str, int] = {}
+        """The label keys that required anti-affinity terms read."""
 
     def count(self, pod: PodRecord, sign: int) -> None:
         constraints = pod.shape.constraints
@@ -137,9 +139,15 @@ class TermCounts:
         ):
             if key not in self._counts:
                 self._index.add(key[1].selector, key)
+                self._count_labels(*key[:2], 1)
             self._counts.add(key, pod.slot, sign)
             if key not in self._counts:
                 self._index.remove(key[1].selector, key)
+                self._count_labels(*key[:2], -1)
+
+    def _count_labels(self, role: Role, term: PodTerm, sign: int) -> None:
+        for key in term.selector.keys if role is Role.REPELS else ():
+            bump(self.repelled_labels, key, sign)
 
     def matching(self, role: Role, pod: PodRecord, namespace_labels: Labels) -> dict[str, Vector]:
         """By topology key, the weight on each node of the terms that match this pod."""

@@ -1,7 +1,6 @@
-"""Namespaces, and the objects that select pods: Services, controllers, DaemonSets and disruption budgets."""
+"""Namespaces, and the objects that select pods: Services, controllers and DaemonSets."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -15,7 +14,6 @@ from scheduler.model.selectors import EVERYTHING, Labels, Selector, compile_sele
 from scheduler.model.shape import Shape, shape_of
 from scheduler.model.workloads import (
     DaemonSet,
-    PodDisruptionBudget,
     ReplicaSet,
     ReplicationController,
     Service,
@@ -23,13 +21,6 @@ from scheduler.model.workloads import (
 )
 
 _CONTROLLERS = {("v1", "ReplicationController"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
-
-
-class DisruptionBudget(NamedTuple):
-    key: str
-    selector: Selector
-    allowed: int
-    already_disrupted: frozenset[str]
 
 
 class Workloads:
@@ -56,9 +47,6 @@ class Workloads:
             lambda: frozenset(name for name, labels in self.namespaces.items() if selector.matches(labels)),
         )
 
-    def disruption_budgets(self, namespace: str) -> Iterable[DisruptionBudget]:
-        return self._by_namespace.get(("PodDisruptionBudget", namespace), {}).values()
-
     def sibling_selector(self, pod: PodRecord) -> Selector:
         """What the pod's Services and controller select, for the default spread."""
         if not (pod.labels or pod.owner):
@@ -78,7 +66,7 @@ class Workloads:
     def put_selecting(self, kind: str, key: str, obj: Object | None) -> bool:
         namespace, _, name = key.partition("/")
         objects = self._by_namespace.setdefault((kind, namespace), {})
-        changed = self._put(objects, name, _selection(key, obj))
+        changed = self._put(objects, name, _selection(obj))
         if not objects:
             del self._by_namespace[kind, namespace]
         return changed
@@ -109,16 +97,12 @@ class Workloads:
         return selector
 
 
-def _selection(key: str, obj: Object | None) -> Selector | DisruptionBudget | None:
+def _selection(obj: Object | None) -> Selector | None:
     match obj:
         case Service() | ReplicationController() if obj.spec.selector:
             return Selector.equal_to(obj.spec.selector)
         case ReplicaSet() | StatefulSet() if obj.spec.selector:
             return compile_selector(obj.spec.selector)
-        case PodDisruptionBudget() if (selector := compile_selector(obj.spec.selector)) != EVERYTHING:
-            return DisruptionBudget(
-                key, selector, obj.status.disruptions_allowed, frozenset(obj.status.disrupted_pods)
-            )
     return None
 
 

@@ -37,12 +37,7 @@ class Evictor:
         victim, preemptor = eviction.victim, eviction.preemptor
 
         def is_needed() -> bool:
-            hold = self._engine.cluster.holds.get(preemptor)
-            # A gang's members may trade the nodes that are being cleared for them.
-            wanted = hold is not None and (
-                hold.node == eviction.node or self._engine.cluster.gangs.of(preemptor)
-            )
-            return guard() and victim.placed and bool(wanted)
+            return guard() and self._engine.still_wants(eviction)
 
         while is_needed():
             try:
@@ -62,7 +57,7 @@ class Evictor:
                     return self._on_progress()
             await asyncio.sleep(_RETRY_SECONDS)
         self._engine.cluster.set_evicting(victim, False)
-        return None
+        return self._on_progress()
 
     async def _mark_and_delete(self, eviction: Evict, guard: Callable[[], bool]) -> Reply:
         victim = eviction.victim

@@ -44,6 +44,8 @@ class Evict:
     victim: PodRecord
     node: str
     preemptor: PodRecord
+    nominated_to: str
+    """The preemptor's node. The victim may be on another, if it frees a budget or a cluster resource."""
 
 
 Decision = Bind | Wait | Evict

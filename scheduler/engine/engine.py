@@ -2,13 +2,14 @@
 
 import random
 from collections.abc import Callable
+from itertools import chain
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.gangs import Gang
+from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold
 from scheduler.cache.nodes import NodeRecord
 from scheduler.engine.decisions import Decision, Evict, Wait
-from scheduler.engine.eviction import preemption
+from scheduler.engine.eviction.leaving import leaving_for
 from scheduler.engine.gangs.placer import GangPlacer
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placer import Placer
@@ -77,7 +78,7 @@ class Engine:
             old = None
         changed = old is None or not old.counts_like(seen) or old.finished != seen.finished
         bound_by_another = bool(old and seen.bound_to and not old.placed)
-        former_gang = cluster.gangs.of(old) if old and changed else None
+        former_gang = gang_key(old) if old and changed else None
         pod = cluster.put_pod(seen)
         if pod.bound_to or pod.terminating or pod.finished or not self.takes(pod):
             self.queue.remove(pod)
@@ -86,7 +87,7 @@ class Engine:
                 cluster.hold(pod, Hold(pod.nominated_to))
             self.queue.add(pod)
         if changed or bound_by_another:
-            for gang in {former_gang, cluster.gangs.of(pod)}:
+            for gang in {former_gang, gang_key(pod)}:
                 self._reconsider(gang)
         return pod
 
@@ -94,7 +95,7 @@ class Engine:
         if kind == "Pod":
             if pod := self.cluster.remove_pod(key):
                 self.queue.remove(pod)
-                self._reconsider(self.cluster.gangs.of(pod))
+                self._reconsider(gang_key(pod))
         elif kind == "Node":
             self.cluster.put_node(key, None)
             for waiting in [pod for pod, hold in self.cluster.holds.items() if hold.node == key]:
@@ -113,7 +114,7 @@ class Engine:
         if pod is None:
             return None
         entry = self.queue.entries[pod]
-        if entry.wait and preemption.is_evicting(self.cluster, pod):
+        if entry.wait and self._has_undeleted_victims(pod):
             # Each victim that goes wakes every preemptor, and each would rewrite its status.
             self.queue.park(entry.wait, entry.wakes, _EVICTION_PATIENCE_SECONDS, first=entry.resumes_first)
             return []
@@ -153,6 +154,12 @@ class Engine:
         if self._completes_gang(pod) and entry.errors <= _REFUSALS_THAT_KEEP_ROOM:
             self.cluster.hold(pod, Hold(node))
 
+    def still_wants(self, eviction: Evict) -> bool:
+        """Whether the node that it is for is still held. A gang's members may trade theirs."""
+        holds, gang = self.cluster.holds, self.cluster.gangs.of(eviction.preemptor)
+        heirs = chain([eviction.preemptor], gang.waiting if gang else ())
+        return eviction.victim.placed and eviction.nominated_to in map(holds.nomination, heirs)
+
     def not_evicted(self, eviction: Evict) -> None:
         self.cluster.set_evicting(eviction.victim, False)
         if eviction.preemptor in self.queue.entries and not eviction.preemptor.placed:
@@ -164,9 +171,9 @@ class Engine:
 
         A pod that is still assumed stays so, since its binding may yet land.
         """
-        for pod in self.cluster.pods.values():
-            if pod.evicting:
-                self.cluster.set_evicting(pod, False)
+        for pod in list(self.cluster.leaving):
+            self.cluster.set_evicting(pod, False)
+        self._gang_placer = GangPlacer(self._placer)
         waiting = [pod for pod in self.queue.entries if not pod.placed]
         for pod in waiting:
             self.cluster.release_hold(pod)
@@ -184,14 +191,22 @@ class Engine:
         self.cluster.put_object(kind, key, obj)
         after = self.cluster.gangs.groups.get(key)
         if (before and before.spec) != (after and after.spec):
-            self._reconsider(self.cluster.gangs.by_key.get(key))
+            self._reconsider(key)
 
     def _completes_gang(self, pod: PodRecord) -> bool:
         gang = self.cluster.gangs.of(pod)
         return bool(gang and gang.placed and (self.cluster.gangs.shortfall(gang) or 0) > 0)
 
-    def _reconsider(self, gang: Gang | None) -> None:
+    def _has_undeleted_victims(self, pod: PodRecord) -> bool:
+        leaving = leaving_for(self.cluster, pod, self.cluster.holds.nomination(pod))
+        return not all(each.terminating for each in leaving)
+
+    def _reconsider(self, key: str | None) -> None:
         """Deciding one waiting member decides them all."""
-        member = next((each for each in gang.waiting if each in self.queue.entries), None) if gang else None
-        if member:
+        if key is None:
+            return
+        gang = self.cluster.gangs.by_key.get(key)
+        if member := next(filter(self.queue.entries.__contains__, gang.waiting if gang else ()), None):
             self.queue.add(member, first=self._completes_gang(member))
+        else:
+            self._gang_placer.forget(key)

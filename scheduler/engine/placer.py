@@ -5,16 +5,23 @@ from collections.abc import Callable
 
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold, comes_before
 from scheduler.cache.memo import Memo
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.eviction import preemption
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.engine.placement.likeness import likeness
 from scheduler.engine.placement.refusal import Refusal, refusal_of
 from scheduler.engine.placement.streak import Streak
 from scheduler.engine.queue import BACKSTOP_SECONDS, Queue
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile
+
+# Its victims go, or its node stops suiting it.
+_WAKES_A_HOLDER = (
+    Change.POD_LEFT | Change.NODE_REMOVED | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_STATUS
+)
 
 
 class Placer:
@@ -32,30 +39,28 @@ class Placer:
         if (slot := self._streak.best_slot(pod, self.rng)) is not None:
             return self._bind_alone(pod, slot)
         # Replicas that cannot fit wake together, and all get the first one's answer.
-        plain = not cluster.needs(pod) and pod not in cluster.holds
-        likeness = (pod.shape.key, pod.owner, *pod.labels.items())
-        if plain and self._refusals_revision == cluster.revision and (known := self._refusals.find(likeness)):
+        if self._refusals_revision == cluster.revision and (
+            known := self._refusals.find(likeness(cluster, pod, self.profile))
+        ):
             return [self.park(pod, known)]
 
         evaluation = Evaluation(cluster, pod, self.profile)
         slot = evaluation.best_slot(self.rng)
         if slot is not None:
             return self._bind_alone(pod, slot)
-        if preemption.awaits_victims(evaluation):
-            return [self.park(pod, refusal_of(evaluation, preemption.STILL_TERMINATING))]
-        outcome = preemption.preempt(evaluation, self.rng)
-        if not isinstance(outcome, str):
+        if awaited := preemption.awaited_victims(evaluation):
+            return [self.park(pod, refusal_of(evaluation, awaited))]
+        found = preemption.preempt(evaluation, self.rng)
+        if not isinstance(found, str):
             refusal = refusal_of(evaluation)
-            evictions = self.nominate(pod, outcome.slot, outcome.victims)
+            evictions = self.nominate(pod, found.slot, found.victims)
             return [self.park(pod, refusal), *evictions]
 
-        refusal = refusal_of(evaluation, outcome)
-        cluster.release_hold(pod)
-        if plain:
-            if self._refusals_revision != cluster.revision:
-                self._refusals.clear()
-                self._refusals_revision = cluster.revision
-            self._refusals.get(likeness, lambda: refusal)
+        refusal = refusal_of(evaluation, found)
+        if pod in cluster.holds:
+            cluster.release_hold(pod)
+        else:
+            self._remember(pod, refusal)
         return [self.park(pod, refusal)]
 
     def bind(self, pod: PodRecord, slot: int) -> Bind:
@@ -71,21 +76,28 @@ class Placer:
     ) -> Wait:
         holds = self.cluster.holds
         wait = refusal.wait(pod, holds.nomination(pod))
-        wakes = refusal.wakes | (Change.POD_LEFT | Change.NODE_REMOVED if pod in holds else 0)
+        wakes = refusal.wakes | (_WAKES_A_HOLDER if pod in holds else 0)
         self.queue.park(wait, wakes, seconds, first=first)
         return wait
 
     def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord]) -> list[Evict]:
-        node = self.cluster.slots.names[slot]
-        for other, hold in list(self.cluster.holds.items() if victims else ()):
-            if hold.node == node and not comes_before(other, pod):
-                self.cluster.release_hold(other)
-                self.queue.add(other)
-        self.cluster.hold(pod, Hold(node))
-        fresh = [victim for victim in victims if not preemption.is_leaving(victim)]
+        cluster, gang, node = self.cluster, gang_key(pod), self.cluster.slots.names[slot]
+        if any(victim.slot == slot for victim in victims):
+            for other in [other for other, hold in cluster.holds.items() if hold.node == node]:
+                if not (comes_before(other, pod) or (gang and gang_key(other) == gang)):
+                    cluster.release_hold(other)
+                    self.queue.add(other)
+        cluster.hold(pod, Hold(node))
+        fresh = [victim for victim in victims if not victim.is_victim]
         for victim in fresh:
-            self.cluster.set_evicting(victim, True)
-        return [Evict(victim, node, pod) for victim in fresh]
+            cluster.set_evicting(victim, True)
+        return [Evict(victim, cluster.node_of(victim), pod, node) for victim in fresh]
+
+    def _remember(self, pod: PodRecord, refusal: Refusal) -> None:
+        if self._refusals_revision != self.cluster.revision:
+            self._refusals.clear()
+            self._refusals_revision = self.cluster.revision
+        self._refusals.get(likeness(self.cluster, pod, self.profile), lambda: refusal)
 
     def _bind_alone(self, pod: PodRecord, slot: int) -> list[Decision]:
         bind = self.bind(pod, slot)

@@ -10,12 +10,12 @@ import numpy as np
 from scheduler.cache.columns import Mask, Vector
 from scheduler.engine.decisions import UNSCHEDULABLE, Bind
 from scheduler.engine.engine import Engine
-from scheduler.engine.eviction.preemption import Search
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.extender.evictions import Eviction, sufficient
 from scheduler.extender.profile import as_extender
 from scheduler.extender.promises import Promises
-from scheduler.extender.set_aside import SetAside, Victims
-from scheduler.model.policy import Policy, Preemption
+from scheduler.extender.set_aside import SetAside
+from scheduler.model.policy import Policy
 from scheduler.model.record import PodRecord
 from scheduler.rules.rule import Check
 
@@ -36,11 +36,6 @@ class Filtered(NamedTuple):
     failed: dict[str, str]
     """By node, the reason. Evicting pods could help there."""
     unresolvable: dict[str, str]
-
-
-class Eviction(NamedTuple):
-    uids: list[str]
-    budget_violations: int = 0
 
 
 class BindError(Exception):
@@ -97,18 +92,14 @@ class Extender:
         """Keeps the nodes where the pod passes once the victims are gone, with more victims if need be."""
         with self._not_counting(pod):
             evaluation = Evaluation(self._cluster, pod, self.profile)
-            kept = {
-                node: enough
-                for node, eviction in proposed.items()
-                if (enough := self._enough(evaluation, node, eviction))
-            }
+            kept = sufficient(evaluation, proposed)
         if kept and pod.uid:
             self._promise_to_preemptor(pod)
         elif proposed and pod.uid:
             aside = self.set_aside.get(pod.key)
             if aside is None or aside.uid != pod.uid or aside.woken:
                 aside = self._put_aside(pod, evaluation.feasible, 0)
-            aside.victims = {node: each.uids for node, each in islice(proposed.items(), _WATCHED_EVICTIONS)}
+            aside.proposed = dict(islice(proposed.items(), _WATCHED_EVICTIONS))
             aside.revision = -1
         return kept
 
@@ -145,7 +136,9 @@ class Extender:
             shown = pod.unscheduled
             if shown and shown.reason == UNSCHEDULABLE and not self._engine.takes(pod):
                 earlier = self.set_aside.get(pod.key)
-                self.set_aside[pod.key] = SetAside(pod.uid, self._clock(), earlier.victims if earlier else {})
+                self.set_aside[pod.key] = SetAside(
+                    pod.uid, self._clock(), earlier.proposed if earlier else {}
+                )
                 if pod.nominated_to:
                     self._promise_to_preemptor(pod)
 
@@ -173,7 +166,7 @@ class Extender:
         revision = cluster.revision
         evaluation = Evaluation(cluster, pod, self.profile)
         open_nodes = _uncontested(evaluation.feasible, self.promises.contested(pod))
-        if aside.could_use(open_nodes) or self._could_preempt(evaluation, aside.victims):
+        if aside.could_use(open_nodes) or sufficient(evaluation, aside.proposed):
             return pod
         aside.revision = revision
         return None
@@ -218,36 +211,9 @@ class Extender:
         aside = self.set_aside.get(pod.key)
         if aside is None or aside.uid != pod.uid:
             aside = self.set_aside[pod.key] = SetAside(pod.uid, self._clock(), {})
-        aside.victims = {}
+        aside.proposed = {}
         aside.again(open_nodes, offered, len(self._cluster.nodes))
         return aside
-
-    def _could_preempt(self, evaluation: Evaluation, victims: Victims) -> bool:
-        return any(self._enough(evaluation, node, Eviction(uids)) for node, uids in victims.items())
-
-    def _enough(self, evaluation: Evaluation, node: str, eviction: Eviction) -> Eviction | None:
-        cluster, pod, uids = self._cluster, evaluation.pod, set(eviction.uids)
-        slot = cluster.nodes.slot_of(node)
-        if slot is None:
-            return None
-        if evaluation.feasible[slot] or Search(evaluation, lambda other: other.uid in uids).on(slot):
-            # To kube-scheduler, a node with no victims is an error.
-            return eviction if uids else None
-
-        def removable(other: PodRecord) -> bool:
-            mode, own = cluster.policy.preemption, other.scheduler_name == pod.scheduler_name
-            allowed = mode is Preemption.ALL or (mode is Preemption.OWN_PODS and own)
-            # kube-scheduler must know each victim, and it has not seen a pod that is only assumed.
-            return other.uid in uids or (allowed and other.priority < pod.priority and not other.assumed)
-
-        more = Search(evaluation, removable).on(slot)
-        if more is None:
-            return None
-        priorities = {each.uid: each.priority for each in cluster.pods_on[slot]}
-        # kube-scheduler takes the first victim for the most important.
-        united = dict.fromkeys([*eviction.uids, *(each.uid for each in more.victims)])
-        ranked = sorted(united, key=lambda uid: -priorities.get(uid, -(2**31)))
-        return Eviction(ranked, max(eviction.budget_violations, more.budget_violations))
 
 
 def _pick(mask: Mask, slots: Vector) -> Mask:

@@ -16,6 +16,8 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Vector
+from scheduler.cache.holds import comes_before
+from scheduler.engine.eviction.leaving import leaving_for
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile
@@ -69,7 +71,7 @@ class Promises:
             pod = pods.get(key)
             if pod and (pod.placed or pod.terminating):
                 del self._preemptors[key]
-            elif pod and self._awaits_victims(pod):
+            elif pod and leaving_for(self._cluster, pod, pod.nominated_to):
                 self.make_for_preemptor(key)
             elif now >= expires:
                 del self._preemptors[key]
@@ -102,17 +104,12 @@ class Promises:
                 for rule, check in checks
             ]
 
-    def _awaits_victims(self, pod: PodRecord) -> bool:
-        slot = self._cluster.nodes.slot_of(pod.nominated_to)
-        neighbours = () if slot is None else self._cluster.pods_on[slot]
-        return any(each.terminating and each.priority < pod.priority for each in neighbours)
-
     def _preemptors_ahead_of(self, pod: PodRecord) -> Iterator[tuple[PodRecord, Vector]]:
         # Two preemptors of one priority must not wait for each other.
-        lowest = pod.priority + bool(pod.nominated_to)
+        is_preemptor = bool(pod.nominated_to)
         for key in self._preemptors.keys() - self._by_pod.keys() - {pod.key}:
             other = self._cluster.pods.get(key)
-            if other and other.priority >= lowest:
+            if other and comes_before(other, pod) and not (is_preemptor and comes_before(pod, other)):
                 slot = self._cluster.nodes.slot_of(other.nominated_to)
                 if slot is not None:
                     yield _stand_in(other), np.array([slot])

@@ -10,22 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler.cache.columns import Mask
+from scheduler.extender.evictions import Eviction
 
 # kube-scheduler stops looking once it has this many nodes or more, so a list of that length may be a sample.
 _SMALLEST_SAMPLE = 100
 # Where a sample starts depends on other pods, so one round may miss a node.
 _ROUNDS_OF_SAMPLES = 3
 
-Victims = dict[str, list[str]]
-"""By node, the UIDs of the pods to evict."""
-
 
 @dataclass(slots=True)
 class SetAside:
     uid: str
     since: float
-    victims: Victims
-    """Evictions that kube-scheduler proposed, and that were not enough."""
+    proposed: dict[str, Eviction]
+    """By node, evictions that kube-scheduler proposed, and that were not enough."""
     passed_over: int = 0
     """One bit a slot: the nodes that were open to it, and that kube-scheduler did not offer."""
     samples_left: int = 0

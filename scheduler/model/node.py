@@ -22,6 +22,7 @@ class Taint(FrozenWire, frozen=True):
 
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+UNREACHABLE = Taint("node.kubernetes.io/unreachable", "", "NoSchedule")
 
 
 class Toleration(FrozenWire, frozen=True):

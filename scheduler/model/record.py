@@ -55,6 +55,7 @@ class PodRecord:
     slot: int = -1
     """The node it is counted on, bound or assumed."""
     evicting: bool = False
+    """Set through `Cluster.set_evicting`."""
 
     @property
     def name(self) -> str:
@@ -79,6 +80,15 @@ class PodRecord:
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def leaving(self) -> bool:
+        return self.evicting or self.terminating
+
+    @property
+    def is_victim(self) -> bool:
+        """Whether it is leaving because a scheduler chose so."""
+        return self.evicting or (self.terminating and self.preempted)
 
     @property
     def gated(self) -> bool:

@@ -57,6 +57,10 @@ class Selector(NamedTuple):
     def equal_to(cls, labels: Labels) -> "Selector":
         return cls.of(Requirement(key, "In", (value,)) for key, value in labels.items())
 
+    @property
+    def keys(self) -> list[str]:
+        return [each.key for each in self.requirements]
+
     def both(self, other: "Selector") -> "Selector":
         return Selector.of(self.requirements + other.requirements)
 

@@ -1,8 +1,9 @@
 """A profile is the rules that a pod is put to. Every attempt carries one."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from scheduler.cache.allocator import Allocator
@@ -21,18 +22,35 @@ class Profile:
     unlisted_counters_pass: bool = False
     """Whether a node that lists none of a counted resource is taken to have enough."""
 
-    @property
+    @cached_property
+    def label_readers(self) -> list[Callable[[Attempt], Iterable[str]]]:
+        return [rule.labels_read for rule in self.filters if rule.labels_read]
+
+    @cached_property
     def allocators(self) -> list[type[Allocator[Any]]]:
         return list(dict.fromkeys(rule.allocator for rule in self.filters if rule.allocator))
+
+    @cached_property
+    def node_local(self) -> "Profile":
+        """Only the rules that look at one node alone."""
+        return self._part(node_local=True)
+
+    @cached_property
+    def cluster_wide(self) -> "Profile":
+        """Only the others."""
+        return self._part(node_local=False)
 
     def with_filters(self, wanted: Callable[[Filter], bool]) -> "Profile":
         return dataclasses.replace(self, filters=tuple(filter(wanted, self.filters)))
 
-    def with_scores(self, wanted: Callable[[Score], bool]) -> "Profile":
-        return dataclasses.replace(self, scores=tuple(filter(wanted, self.scores)))
-
     def attempt(self, cluster: Cluster, pod: PodRecord) -> Attempt:
         return Attempt(cluster, self.reading(pod), self)
+
+    def _part(self, *, node_local: bool) -> "Profile":
+        scores = tuple(rule for rule in self.scores if rule.node_local is node_local)
+        return dataclasses.replace(
+            self.with_filters(lambda rule: rule.node_local is node_local), scores=scores
+        )
 
 
 def checks_of(attempt: Attempt) -> Iterator[tuple[Filter, Check]]:

@@ -31,7 +31,7 @@ class Attempt(NamedTuple):
 
 @dataclass(slots=True)
 class Room:
-    """A node passes while `spare >= need`. Preemption and holds work on this alone, whatever the rule."""
+    """A node passes while `spare >= need`. Holds, and the search for victims, do their arithmetic on this."""
 
     spare: Vector
     need: int
@@ -39,6 +39,8 @@ class Room:
     """What another pod takes from `spare` by being on that slot. Negative if it helps."""
     ceiling: Vector | None = None
     """The most that `spare` could be, with every pod gone."""
+    shared: bool = False
+    """Whether it belongs to no node, so that a pod takes its share from every node's `spare`."""
 
     def lacking(self, amounts: Vector | None = None) -> Mask:
         """The nodes where `spare`, or these amounts, are too little."""
@@ -97,6 +99,8 @@ class Filter(NamedTuple):
     """A replica placed on one node changes its answer for no other, and there only by its `Room`'s need."""
     allocator: type[Allocator[Any]] | None = None
     """If it says where an allocator can serve the pod. It then runs only for pods that need that one."""
+    labels_read: Callable[[Attempt], Iterable[str]] | None = None
+    """The keys of the pod's own labels that bear on its answer. Pods that differ in others share one."""
 
 
 class Score(NamedTuple):

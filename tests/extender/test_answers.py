@@ -2,7 +2,8 @@
 
 import pytest
 
-from scheduler.extender.answers import UNKNOWN_NODE, BindError, Eviction
+from scheduler.extender.answers import UNKNOWN_NODE, BindError
+from scheduler.extender.evictions import Eviction
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node, pod, policy
 

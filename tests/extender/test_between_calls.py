@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from scheduler.extender.answers import PROMISED, Eviction
+from scheduler.extender.answers import PROMISED
+from scheduler.extender.evictions import Eviction
 from scheduler.extender.promises import EVICTED_SECONDS, PROMPT_SECONDS, SLOW_SECONDS
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node, policy

@@ -1,5 +1,6 @@
 """The engine with no cluster behind it, fed with plain dicts, on a clock that the test moves."""
 
+import dataclasses
 import itertools
 import random
 
@@ -45,6 +46,20 @@ class World:
         self.engine.remove(kind, _key(name) if kind == "Pod" else name)
         return self
 
+    def terminate(self, *names):
+        """The API server has taken the eviction of these pods, whose grace period now runs."""
+        for name in names:
+            self.engine.observe_pod(dataclasses.replace(self.pod(name), terminating=True, preempted=True))
+        return self
+
+    def finish_evictions(self):
+        for victim in [each for each in self.cluster.pods.values() if each.is_victim]:
+            self.remove(victim.key)
+        return self
+
+    def nominations(self):
+        return {pod.name: node for pod in self.cluster.holds if (node := self.cluster.holds.nomination(pod))}
+
     def pod(self, name):
         return self.cluster.pods[_key(name)]
 
@@ -54,15 +69,19 @@ class World:
         placed = {}
         while (decisions := self.engine.decide()) is not None:
             for decision in decisions:
+                self.note(decision)
                 if isinstance(decision, Bind):
                     placed[decision.pod.name] = decision.node
-                    self.waits.pop(decision.pod.name, None)
-                elif isinstance(decision, Evict):
-                    self.evicted.append(decision.victim.name)
-                else:
-                    self.waits[decision.pod.name] = decision
             self.now += 0.01
         return placed
+
+    def note(self, decision):
+        if isinstance(decision, Bind):
+            self.waits.pop(decision.pod.name, None)
+        elif isinstance(decision, Evict):
+            self.evicted.append(decision.victim.name)
+        else:
+            self.waits[decision.pod.name] = decision
 
     def evaluate(self, pod, profile=None):
         self.add(pod)

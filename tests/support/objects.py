@@ -83,6 +83,21 @@ def priority_class(name, value, **fields):
     }
 
 
+def disruption_budget(name, allowed, labels, namespace="default"):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": labels}, "maxUnavailable": allowed},
+        "status": {"disruptionsAllowed": allowed},
+    }
+
+
+def gang_labels(name, minimum):
+    prefix = "pod-group.scheduling.sigs.k8s.io"
+    return {f"{prefix}/name": name, f"{prefix}/min-available": str(minimum)}
+
+
 def policy(name="loadline", **spec):
     return {
         "apiVersion": "loadline.dev/v1alpha1",

@@ -13,7 +13,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import GangError, gang_key
 from scheduler.engine.decisions import GATED, INVALID_GANG, WAITING_FOR_GANG, Bind, Evict, Wait
 from scheduler.engine.engine import Engine
-from scheduler.engine.gangs.arranger import holds_lifted
+from scheduler.engine.gangs.arrangement import holds_lifted
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord

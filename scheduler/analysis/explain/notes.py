@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import gang_key
 from scheduler.engine.decisions import WAITING_FOR_GANG, Wait
-from scheduler.engine.eviction import preemption
+from scheduler.engine.eviction import preemption, rights
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import POLICY_ONLY_NOTE
 from scheduler.model.record import PodRecord
@@ -15,8 +15,8 @@ from scheduler.rules.rule import Attempt, Scope
 
 _DEFAULT_SCHEDULER = "default-scheduler"
 _NO_EVICTION = {
-    preemption.NEVER: "It evicts no pods, because its preemptionPolicy is Never.",
-    preemption.TURNED_OFF: "It evicts no pods, because the policy says preemption: Never.",
+    rights.NEVER: "It evicts no pods, because its preemptionPolicy is Never.",
+    rights.TURNED_OFF: "It evicts no pods, because the policy says preemption: Never.",
     preemption.ALL_WOULD_HELP: preemption.ALL_WOULD_HELP,
 }
 

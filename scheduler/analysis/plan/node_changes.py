@@ -18,17 +18,16 @@ from scheduler.analysis.plan.planner import (
     workload_of,
 )
 from scheduler.analysis.rehearsal import rehearsal
-from scheduler.cache.workloads import Workloads
+from scheduler.cache.disruption import DisruptionBudgets
 from scheduler.model.defaulting import default_requests
 from scheduler.model.meta import Meta, Owner
-from scheduler.model.node import CORDON, HOSTNAME_LABEL, Node, NodeSpec, Taint
+from scheduler.model.node import CORDON, HOSTNAME_LABEL, UNREACHABLE, Node, NodeSpec
 from scheduler.model.pod import Pod
 from scheduler.model.record import PodRecord
 from scheduler.model.workloads import DaemonSet, PodDisruptionBudget
 
 MAX_ADDED_NODES = 5000
 _FIRST = 2**31 - 1
-_UNREACHABLE = Taint("node.kubernetes.io/unreachable", "", "NoSchedule")
 # Taints that tell of one node's state, and that a new node of the same kind would not have.
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -59,7 +58,7 @@ def without_nodes(snapshot: Snapshot, drained: Collection[str], lost: Collection
 
     def closed(node: Node) -> Node:
         is_lost = node.metadata.name in lost
-        spec = NodeSpec(not is_lost, (*node.spec.taints, _UNREACHABLE if is_lost else CORDON))
+        spec = NodeSpec(not is_lost, (*node.spec.taints, UNREACHABLE if is_lost else CORDON))
         # With no room, it keeps out even a pod that tolerates everything.
         return replace(node, spec=spec, status=replace(node.status, allocatable={}))
 
@@ -92,16 +91,16 @@ def _belongs_to_node(pod: PodRecord) -> bool:
 
 def blocking_budgets(snapshot: Snapshot, drained: Collection[str]) -> list[str]:
     """The disruption budgets that would refuse a drain's first eviction of a pod of theirs."""
-    workloads = Workloads()
+    budgets = DisruptionBudgets()
     for obj in snapshot.objects:
         if isinstance(obj, PodDisruptionBudget):
-            workloads.put_selecting("PodDisruptionBudget", obj.metadata.key, obj)
+            budgets.put(obj.metadata.key, obj)
     blocking = {
         budget.key
         for pod in snapshot.existing
         if pod.bound_to in drained and _would_move(pod)
-        for budget in workloads.disruption_budgets(pod.namespace)
-        if budget.allowed < 1 and budget.selector.matches(pod.labels)
+        for budget in budgets.selecting(pod)
+        if budget.allowance < 1
     }
     return sorted(blocking)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from scheduler.cache.columns import Mask, Vector
+from scheduler.cache.columns import Mask, Vector, bump
 from scheduler.cache.nodes import Nodes
-from scheduler.cache.storage.places import PlaceCounts, bump
+from scheduler.cache.storage.places import PlaceCounts
 from scheduler.model.volumes import Attachable
 
 UNLIMITED = 2**40

@@ -5,18 +5,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from scheduler.cache.columns import Vector
+from scheduler.cache.columns import Vector, bump
 from scheduler.cache.nodes import Nodes
 
 K = TypeVar("K", bound=Hashable)
-
-
-def bump(counts: dict[K, int], key: K, amount: int) -> int:
-    """Returns the new count, and keeps no zero."""
-    total = counts[key] = counts.get(key, 0) + amount
-    if not total:
-        del counts[key]
-    return total
 
 
 def unchanged_token(nodes: Nodes) -> object:

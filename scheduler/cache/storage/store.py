@@ -8,9 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cache.allocator import Allocator
-from scheduler.cache.columns import Slots, Tally
+from scheduler.cache.columns import Slots, Tally, bump
 from scheduler.cache.storage.attached import Attached
-from scheduler.cache.storage.places import bump
 from scheduler.cache.storage.supply import Capacities, FreeVolumes
 from scheduler.model.meta import Object
 from scheduler.model.record import PodRecord

@@ -1,37 +1,34 @@
-"""Finds nodes for a gang's members by placing them one at a time in the cache, and then undoing it all."""
+"""Finds nodes for a gang's members, by placing them one at a time in a trial."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.columns import Mask, Vector
+from scheduler.cache.columns import Mask
 from scheduler.cache.holds import Hold
-from scheduler.engine.gangs.victims import VictimFinder, Yields
+from scheduler.engine.gangs.arrangement import Arrangement, replayed
+from scheduler.engine.gangs.domains import Domain, promising_domains
+from scheduler.engine.gangs.exhaustive import Exhaustive
+from scheduler.engine.gangs.victims import Searcher, VictimFinder, take_away
 from scheduler.engine.placement.evaluation import Evaluation
-from scheduler.engine.placement.refusal import Refusal, refusal_of
+from scheduler.engine.placement.likeness import likeness
+from scheduler.engine.placement.refusal import refusal_of
 from scheduler.engine.placement.streak import Streak
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
 from scheduler.rules.pools import divisor
 from scheduler.rules.profile import Profile
 
-_Choose = Callable[[Evaluation], int | None]
 
-_MAX_DOMAINS = 32
-
-
-@dataclass
-class Arrangement:
-    slots: dict[PodRecord, int] = field(default_factory=dict)
-    victims: dict[PodRecord, list[PodRecord]] = field(default_factory=dict)
-    refusal: Refusal | None = None
-    """Of the first member that did not fit."""
-    wakes: int = 0
+class _Strategy(NamedTuple):
+    members: list[PodRecord]
+    choose: Callable[[Evaluation, Mask], int | None] | None = None
+    """Picks one of the given nodes. None chooses as for a lone pod."""
+    domain: Domain | None = None
 
 
 class Arranger:
@@ -40,146 +37,147 @@ class Arranger:
     def __init__(
         self, cluster: Cluster, profile: Profile, members: list[PodRecord], need: int, rng: random.Random
     ) -> None:
-        self._cluster, self._profile, self._need, self._rng = cluster, profile, need, rng
+        self.cluster, self.profile, self.need, self.rng = cluster, profile, need, rng
         largest = {name: float(divisor(cluster, name).amounts.max(initial=1)) for name in _resources(members)}
 
         def size(pod: PodRecord) -> tuple[int, float]:
             requests = pod.demand.requests
             return pod.priority, max(requests.get(name, 0) / most for name, most in largest.items())
 
-        self._members = sorted(members, key=size, reverse=True)
+        self.members = sorted(members, key=size, reverse=True)
+        self.exhaustive = Exhaustive(cluster, profile, self.members, need)
+        constraints = [each.shape.constraints for each in members]
+        # One member may then fit only once another is placed.
+        self._order_matters = any(each.affinity or each.hard_spread for each in constraints)
 
-    def best(self, preferred: Mapping[PodRecord, str], yields: Yields | None = None) -> Arrangement:
-        """The first outcome that reaches the minimum, or else the one that comes nearest."""
+    def best(self, held: Mapping[PodRecord, Hold], searcher: Searcher | None = None) -> Arrangement:
+        """The first arrangement that reaches the minimum, or else the one that comes nearest.
+
+        Members try the nodes that were `held` for them first. With a `searcher`, they may take victims.
+        """
+        slot_of = self.cluster.nodes.slot_of
+        preferred = {pod: slot for pod, hold in held.items() if (slot := slot_of(hold.node)) is not None}
+        if self._order_matters and len(preferred) >= self.need:
+            slots = replayed(self.cluster, self.profile, preferred)
+            if len(slots) >= self.need:
+                return Arrangement(slots)
         best, wakes = None, 0
-        for members, choose in self._strategies(preferred):
-            outcome = self._run(members, choose, yields)
-            if len(outcome.slots) >= self._need:
-                return outcome
-            wakes |= outcome.wakes
-            if best is None or len(outcome.slots) > len(best.slots):
-                best = outcome
+        for strategy in self._strategies(preferred, searcher):
+            arrangement = self._run(strategy, searcher)
+            if len(arrangement.slots) >= self.need:
+                return arrangement
+            wakes |= arrangement.wakes
+            if best is None or len(arrangement.slots) > len(best.slots):
+                best = arrangement
         assert best is not None
         best.wakes = wakes
-        return best
+        return self.exhaustive.arrangement(searcher) or best
 
     def _strategies(
-        self, preferred: Mapping[PodRecord, str]
-    ) -> Iterator[tuple[list[PodRecord], _Choose | None]]:
-        """An order, and a way to choose each node. None chooses as for a lone pod."""
-        members = self._members
-        yield members, partial(self._as_scored, preferred) if preferred else None
-        kinds = {each.shape.key: each for each in members}
-        if len(kinds) > 1:
-            choices = {
-                key: int(Evaluation(self._cluster, pod, self._profile).feasible.sum())
-                for key, pod in kinds.items()
-            }
-            yield members, self._tightest
-            yield sorted(members, key=lambda pod: choices[pod.shape.key]), self._tightest
-            yield members[::-1], self._tightest
+        self, preferred: Mapping[PodRecord, int], searcher: Searcher | None
+    ) -> Iterator[_Strategy]:
+        cluster, members = self.cluster, self.members
+        if preferred:
+            holders_first = sorted(members, key=lambda pod: pod not in preferred)
+            yield _Strategy(holders_first, partial(self._as_held, preferred))
+        else:
+            yield _Strategy(members)
+        kinds = {pod: likeness(cluster, pod, self.profile) for pod in members}
+        if len(examples := {kind: pod for pod, kind in kinds.items()}) > 1:
+            yield _Strategy(members, self._tightest)
+            choices = {kind: int(self._evaluate(pod).feasible.sum()) for kind, pod in examples.items()}
+            yield _Strategy(sorted(members, key=lambda pod: choices[kinds[pod]]), self._tightest)
+            yield _Strategy(members[::-1], self._tightest)
         # Members that must be together go wherever the first does, so each place for it gets a turn.
         if leader := next((each for each in members if each.shape.constraints.affinity), None):
-            label = self._cluster.nodes.label(leader.shape.constraints.affinity[0].topology_key)
-            room = label.domain_sums(
-                Evaluation(self._cluster, leader, self._profile).feasible * self._copies(leader)
-            )
-            for number in np.argsort(-room, kind="stable")[:_MAX_DOMAINS].tolist():
-                if room[number]:
-                    yield members, partial(self._within, label.numbers == number)
+            evaluation = Evaluation(cluster, leader, self.profile.node_local)
+            for domain in promising_domains(
+                evaluation, self.need, searcher and searcher(evaluation).removable
+            ):
+                yield _Strategy(members, self._highest, domain)
 
-    def _run(self, members: list[PodRecord], choose: _Choose | None, yields: Yields | None) -> Arrangement:
-        outcome = Arrangement()
-        with self._cluster.trial():
-            left = self._place(members, choose, None, outcome)
-            # A member may have needed one that came after it.
-            if outcome.slots and any(each.shape.constraints.affinity for each in left):
-                left = self._place(left, choose, None, outcome)
-            if yields:
-                self._place(left, choose, VictimFinder(self._cluster, yields, self._rng), outcome)
-        return outcome
+    def _run(self, strategy: _Strategy, searcher: Searcher | None) -> Arrangement:
+        arrangement, left = Arrangement(), strategy.members
+        with self.cluster.trial():
+            for finder in [None, VictimFinder(self.cluster, searcher, self.rng)] if searcher else [None]:
+                tried, left = left, self._place(left, strategy, finder, arrangement)
+                while self._order_matters and 0 < len(left) < len(tried):
+                    tried, left = left, self._place(left, strategy, finder, arrangement)
+        return arrangement
 
     def _place(
         self,
         members: list[PodRecord],
-        choose: _Choose | None,
+        strategy: _Strategy,
         finder: VictimFinder | None,
-        outcome: Arrangement,
+        arrangement: Arrangement,
     ) -> list[PodRecord]:
         """Returns those that found no node."""
-        cluster, streak = self._cluster, Streak(self._cluster, self._profile)
+        cluster, streak = self.cluster, Streak(self.cluster, self.profile)
         left: list[PodRecord] = []
+        refused: set[Hashable] = set()
         for pod in members:
-            if finder and len(outcome.slots) >= self._need:
-                break
-            if left and pod.shape is left[-1].shape and not cluster.needs(pod):
+            if finder and len(arrangement.slots) >= self.need:
+                return []
+            among = strategy.domain.confining(pod, arrangement) if strategy.domain else None
+            slot = None
+            if not (refused and (likeness(cluster, pod, self.profile), among is None) in refused):
+                slot = None if strategy.choose else streak.best_slot(pod, self.rng)
+                if slot is None:
+                    slot = self._find(self._evaluate(pod), strategy, among, finder, arrangement)
+                if slot is None:
+                    refused.add((likeness(cluster, pod, self.profile), among is None))
+            if slot is None:
                 left.append(pod)
                 continue
-            slot = None if choose else streak.best_slot(pod, self._rng)
-            if slot is None:
-                slot = self._evaluate(pod, choose, finder, outcome)
-            if slot is None:
-                left.append(pod)
-                continue
+            refused.clear()
             cluster.place(pod, slot)
             streak.placed(pod, slot)
-            outcome.slots[pod] = slot
+            arrangement.slots[pod] = slot
         return left
 
-    def _evaluate(
-        self, pod: PodRecord, choose: _Choose | None, finder: VictimFinder | None, outcome: Arrangement
+    def _find(
+        self,
+        evaluation: Evaluation,
+        strategy: _Strategy,
+        among: Mask | None,
+        finder: VictimFinder | None,
+        arrangement: Arrangement,
     ) -> int | None:
-        evaluation = Evaluation(self._cluster, pod, self._profile)
-        slot = choose(evaluation) if choose else evaluation.best_slot(self._rng)
-        if slot is None and finder and (candidate := finder.find(evaluation)):
-            slot, outcome.victims[pod] = candidate.slot, candidate.victims
-            for victim in candidate.victims:
-                self._cluster.unplace(victim)
-        if slot is None and not evaluation.fits:
+        """A node for one member, whose victims are then gone."""
+        feasible = evaluation.feasible if among is None else evaluation.feasible & among
+        if feasible.any():
+            return (
+                strategy.choose(evaluation, feasible) if strategy.choose else evaluation.best_slot(self.rng)
+            )
+        if finder and (candidate := finder.find(evaluation, among)):
+            arrangement.victims[evaluation.pod] = candidate.victims
+            take_away(self.cluster, candidate.victims)
+            return candidate.slot
+        if not evaluation.fits:
             refusal = refusal_of(evaluation)
-            outcome.refusal = outcome.refusal or refusal
-            outcome.wakes |= refusal.wakes
-        return slot
+            arrangement.refusal = arrangement.refusal or refusal
+            arrangement.wakes |= refusal.wakes
+        return None
 
-    def _as_scored(self, preferred: Mapping[PodRecord, str], evaluation: Evaluation) -> int | None:
-        slot = self._cluster.nodes.slot_of(preferred.get(evaluation.pod, ""))
-        return slot if slot is not None and evaluation.feasible[slot] else evaluation.best_slot(self._rng)
+    def _evaluate(self, pod: PodRecord) -> Evaluation:
+        return Evaluation(self.cluster, pod, self.profile)
 
-    def _tightest(self, evaluation: Evaluation) -> int | None:
-        cluster, free = self._cluster, np.zeros(self._cluster.slots.size)
+    def _as_held(self, preferred: Mapping[PodRecord, int], evaluation: Evaluation, among: Mask) -> int | None:
+        slot = preferred.get(evaluation.pod)
+        return slot if slot is not None and among[slot] else evaluation.best_slot(self.rng)
+
+    def _tightest(self, evaluation: Evaluation, among: Mask) -> int:
+        cluster, free = self.cluster, np.zeros(self.cluster.slots.size)
         for resource in _resources([evaluation.pod]):
             sizes = divisor(cluster, resource).amounts
             free += (sizes - cluster.requested.reals(resource)) / sizes.max()
-        return int(np.where(evaluation.feasible, free, np.inf).argmin()) if evaluation.fits else None
+        return int(np.where(among, free, np.inf).argmin())
 
-    def _within(self, domain: Mask, evaluation: Evaluation) -> int | None:
-        among = evaluation.feasible & domain
-        if not among.any():
-            return None if evaluation.pod.shape.constraints.affinity else evaluation.best_slot(self._rng)
+    def _highest(self, evaluation: Evaluation, among: Mask) -> int:
         return int(np.where(among, evaluation.totals(), -np.inf).argmax())
 
-    def _copies(self, pod: PodRecord) -> Vector:
-        """About how many such pods each node has room for."""
-        cluster = self._cluster
-        counts = [
-            (divisor(cluster, resource).amounts - cluster.requested.reals(resource)) // float(amount)
-            for resource, amount in pod.demand.requests.items()
-            if resource not in cluster.policy.cluster_resources
-        ]
-        copies: Vector = np.clip(np.min(counts, axis=0), 1, self._need).astype(np.int64)
-        return copies
 
-
-@contextmanager
-def holds_lifted(cluster: Cluster, pods: Iterable[PodRecord]) -> Iterator[dict[PodRecord, Hold]]:
-    """A trial without these pods' holds, which it gives. Members must not be kept out by each other's."""
-    held = {each: cluster.holds[each] for each in pods if each in cluster.holds}
-    with cluster.trial():
-        for pod in held:
-            cluster.release_hold(pod)
-        yield held
-
-
-def _resources(pods: list[PodRecord]) -> set[str]:
+def _resources(pods: list[PodRecord]) -> list[str]:
     """Pod slots decide only between pods that ask for nothing else."""
-    return {name for pod in pods for name in pod.demand.requests if name != PODS} or {PODS}
+    return sorted({name for pod in pods for name in pod.demand.requests if name != PODS}) or [PODS]

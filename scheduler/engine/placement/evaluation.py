@@ -68,12 +68,12 @@ class Evaluation:
                 total += each
         return total
 
-    def best_slot(self, rng: random.Random) -> int | None:
-        """The node held for the pod if it fits there, or else one of those that score highest."""
-        hold = self.cluster.holds.get(self.pod)
-        if hold and (held := self.cluster.nodes.slot_of(hold.node)) is not None and self.feasible[held]:
+    def best_slot(self, rng: random.Random, among: Mask | None = None) -> int | None:
+        """Of the feasible nodes or those given: the one held for the pod, or else one that scores highest."""
+        among, hold = self.feasible if among is None else among, self.cluster.holds.get(self.pod)
+        if hold and (held := self.cluster.nodes.slot_of(hold.node)) is not None and among[held]:
             return held
-        return best_of(np.where(self.feasible, self.totals(), -np.inf), rng) if self.fits else None
+        return best_of(np.where(among, self.totals(among), -np.inf), rng) if among.any() else None
 
     def reasons(self, slot: int) -> list[Reason]:
         """Every reason for one node, not only the first."""
@@ -107,6 +107,11 @@ class Evaluation:
             if (closed := check.hopeless) is not None:
                 hopeless |= nodes & closed
         return ~hopeless
+
+    @cached_property
+    def shared_shortages(self) -> list[Check]:
+        """The counters of no node that the pod is short of."""
+        return [check for _, check in self.checks if check.room and check.room.shared]
 
     def histogram(self) -> Counter[str]:
         counts: Counter[str] = Counter()

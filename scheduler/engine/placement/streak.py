@@ -10,10 +10,11 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Reals
+from scheduler.engine.placement.likeness import likeness
 from scheduler.engine.placement.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile, checks_of
-from scheduler.rules.rule import Attempt, Filter, Score
+from scheduler.rules.rule import Attempt
 
 
 class _LocalAnswers:
@@ -47,13 +48,13 @@ class _LocalAnswers:
 
 
 class Streak:
-    """Follows pods of one shape, placed one after another while no node or placed pod changes otherwise."""
+    """Follows pods that are alike, placed one after another while no node or placed pod changes otherwise."""
 
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
         self._cluster = cluster
         self._local_rules, self._other_rules = (
-            _part(profile, node_local=True),
-            _part(profile, node_local=False),
+            profile.node_local,
+            profile.cluster_wide,
         )
         self._continued_by: object = None
         self._local: _LocalAnswers | None = None
@@ -75,7 +76,7 @@ class Streak:
     def totals(self, pod: PodRecord) -> Reals | None:
         """Each node's score, but for what all share, or minus infinity where the pod is refused."""
         cluster = self._cluster
-        if self._continued_by != self._mark(pod) or cluster.holds or cluster.needs(pod):
+        if cluster.holds or self._continued_by != self._mark(pod):
             return None
         local = self._local = self._local or _LocalAnswers(cluster, pod, self._local_rules)
         attempt, feasible, totals = self._other_rules.attempt(cluster, pod), local.open, local.scores
@@ -89,14 +90,9 @@ class Streak:
         return totals if feasible is local.open else np.where(feasible, totals, -np.inf)
 
     def _mark(self, pod: PodRecord) -> object:
-        return self._cluster.revision - self._cluster.arrivals, pod.shape, pod.demand, pod.is_add_on
-
-
-def _part(profile: Profile, *, node_local: bool) -> Profile:
-    def belongs(rule: Filter | Score) -> bool:
-        return rule.node_local is node_local
-
-    return profile.with_filters(belongs).with_scores(belongs)
+        return self._cluster.revision - self._cluster.arrivals, likeness(
+            self._cluster, pod, self._local_rules
+        )
 
 
 def _with_replica(pod: PodRecord) -> PodRecord:

@@ -35,7 +35,7 @@ def checks(attempt: Attempt) -> Iterator[Check]:
         ports = sorted(
             {f"{port.number}/{port.protocol}" for port, counts in taken.items() if slot in counts.by_slot}
         )
-        return f"already serves host port {', '.join(ports)}"
+        return f"already serves host port {', '.join(ports)}" if ports else "has a host port set aside"
 
     yield Check.of_room(Room(spare, 0, share), REASON, detail)
 

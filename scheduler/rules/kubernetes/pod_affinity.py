@@ -69,7 +69,7 @@ def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     namespace_labels = cluster.workloads.labels_of(pod.namespace)
     by_key = cluster.terms.matching(Role.REPELS, pod, namespace_labels)
-    if not by_key and not any(other.shape.constraints.anti_affinity for other in cluster.holds):
+    if not by_key and not any(other.shape.constraints.anti_affinity for other in cluster.holds.against(pod)):
         return
 
     def share(other: PodRecord, slot: int) -> int:
@@ -101,6 +101,16 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
     return result
 
 
+def labels_read(attempt: Attempt) -> Iterator[str]:
+    cluster, pod = attempt.cluster, attempt.pod
+    yield from cluster.terms.repelled_labels
+    holders = [other.shape.constraints.anti_affinity for other in cluster.holds.against(pod)]
+    # Its own anti-affinity tells it from its like once the first of them is placed.
+    for terms in (pod.shape.constraints.affinity, pod.shape.constraints.anti_affinity, *holders):
+        for term in terms:
+            yield from term.selector.keys
+
+
 def _query(cluster: Cluster, *terms: PodTerm) -> PodQuery:
     """The pods that match every one of the terms."""
     selector, namespaces = EVERYTHING, None
@@ -121,6 +131,9 @@ def _over_domains(cluster: Cluster, by_key: dict[str, Vector]) -> Vector:
 
 _POD_CHANGES = Change.POD_PLACED | Change.POD_LEFT | Change.POD_RELABELLED
 FILTER = Filter(
-    "InterPodAffinity", checks, _POD_CHANGES | Change.NODE_LABELS | Change.NODE_REMOVED | Change.NAMESPACES
+    "InterPodAffinity",
+    checks,
+    _POD_CHANGES | Change.NODE_LABELS | Change.NODE_REMOVED | Change.NAMESPACES,
+    labels_read=labels_read,
 )
 SCORE = Score("InterPodAffinity", scores, 2)

@@ -100,6 +100,11 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
     return result * scored.astype(np.float64)
 
 
+def labels_read(attempt: Attempt) -> Iterator[str]:
+    for spread in attempt.pod.shape.constraints.hard_spread:
+        yield from (*spread.selector.keys, *spread.match_label_keys)
+
+
 def _selector(pod: PodRecord, spread: Spread) -> Selector:
     if not spread.match_label_keys:
         return spread.selector
@@ -148,6 +153,9 @@ def _counted(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> _Counte
 
 _POD_CHANGES = Change.POD_PLACED | Change.POD_LEFT | Change.POD_RELABELLED
 FILTER = Filter(
-    "PodTopologySpread", checks, _POD_CHANGES | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_REMOVED
+    "PodTopologySpread",
+    checks,
+    _POD_CHANGES | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_REMOVED,
+    labels_read=labels_read,
 )
 SCORE = Score("PodTopologySpread", scores, 2)

@@ -60,7 +60,7 @@ def _within(
     free = limit - used - sum(map(amount, holders))
     if need > free:
         slack = np.full(cluster.slots.size, max(free - need, -CEILING), np.int64)
-        room = Room(slack, 0, lambda other, _: amount(other) if other.placed else 0)
+        room = Room(slack, 0, lambda other, _: amount(other) if other.placed else 0, shared=True)
         check = Check.of_room(room, reason, lambda _: shortage(resource, need, free))
         check.resolvable = need <= limit
         if need <= limit - used:

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 import msgspec
 from msgspec import Raw, inspect
 
-from scheduler.extender.answers import Eviction, Filtered
+from scheduler.extender.answers import Filtered
+from scheduler.extender.evictions import Eviction
 from scheduler.model.defaulting import default_requests
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import QuantityError

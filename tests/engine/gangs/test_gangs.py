@@ -1,10 +1,13 @@
 import pytest
 
 from scheduler.cache.gangs import GROUP_LABEL, MINIMUM_LABEL, NAME_LABEL
-from scheduler.engine.eviction.preemption import Search
-from scheduler.engine.gangs.placer import RESERVATION_SECONDS
+from scheduler.engine.engine import DecisionError
+from scheduler.engine.eviction.search import Search
+from scheduler.engine.gangs.reservation import RESERVATION_SECONDS
+from scheduler.engine.placement.evaluation import Evaluation
 from tests.support.engine import World
 from tests.support.objects import ZONE, node, pod, policy
+from tests.support.storage import bound, named_volumes
 
 
 def member(name, minimum, cpu="1", gang="job", **fields):
@@ -61,6 +64,58 @@ def test_of_two_interleaved_gangs_one_starts_whole_and_the_other_holds_nothing()
             placed |= world.add(each).run()
     assert sorted(placed) == ["a-0", "a-1", "a-2"]
     assert world.add(pod("lone", "1")).run() == {"lone": "n"}
+
+
+def repelling(labels):
+    term = {"labelSelector": {"matchLabels": labels}, "topologyKey": ZONE}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def labelled(each, **labels):
+    each["metadata"]["labels"] |= labels
+    return each
+
+
+PORT = [{"containerPort": 1, "hostPort": 80}]
+ODD_MEMBERS = {
+    "names a missing claim": (member("odd", 2, volumes=named_volumes(["missing"])), {}, []),
+    "has a label that a placed pod repels": (
+        labelled(member("odd", 2), role="bad"),
+        {},
+        [pod("placed", node="n", affinity=repelling({"role": "bad"}))],
+    ),
+    "has a label that a nominated pod repels": (
+        labelled(member("odd", 2), role="bad"),
+        {},
+        [
+            pod("victim", node="n", priority=1, ports=PORT),
+            pod("nominee", priority=9, ports=PORT, affinity=repelling({"role": "bad"})),
+        ],
+    ),
+    "has a label that the others repel": (
+        labelled(member("odd", 2, affinity=repelling({"role": "bad"})), role="bad"),
+        {"affinity": repelling({"role": "bad"})},
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize(("odd", "fields", "objects"), ODD_MEMBERS.values(), ids=ODD_MEMBERS)
+@pytest.mark.parametrize("position", range(3))
+def test_the_others_start_when_a_member_of_equal_spec(odd, fields, objects, position):
+    arrivals = [member("p", 2, **fields), member("q", 2, **fields)]
+    arrivals.insert(position, odd)
+    world = World(node("n", labels={ZONE: "z"}), *objects)
+    world.run()
+    assert world.add(*arrivals).run() == {"p": "n", "q": "n"}
+
+
+def test_members_that_differ_only_in_labels_that_nothing_reads_are_refused_as_one(monkeypatch):
+    evaluations, original = [], Evaluation.__init__
+    monkeypatch.setattr(Evaluation, "__init__", lambda *args: evaluations.append(1) or original(*args))
+    world = World(node("n", 1), *(labelled(each, index=str(i)) for i, each in enumerate(members(200))))
+    assert world.run() == {}
+    assert len(evaluations) < 10
 
 
 def test_nine_places_for_ten():
@@ -312,6 +367,59 @@ def test_a_reservation_lapses():
     assert world.remove(f"{reserved}0").add(pod("small", "1")).run() == {}
     assert world.run(RESERVATION_SECONDS - 10) == {}
     assert world.run(10) | world.run() == {"small": reserved}
+
+
+def remade(world):
+    world.remove("job-0").remove("job-1").run(3600)
+    world.add(*members(2, 2))
+
+
+def remade_beside_an_earlier_run(world):
+    world.add(*ended("monday", 2, "Succeeded", "Succeeded"))
+    remade(world)
+
+
+def gated_meanwhile(world):
+    world.add(*members(2, 2, schedulingGates=[{"name": "queue"}])).run(3600)
+    world.add(*members(2, 2))
+
+
+def led_by_another_meanwhile(world):
+    world.now += 3600
+    world.engine.take_over()
+
+
+@pytest.mark.parametrize(
+    "interruption", [remade, remade_beside_an_earlier_run, gated_meanwhile, led_by_another_meanwhile]
+)
+def test_a_gang_waits_its_whole_time_again(interruption):
+    world = starved(gangReserveAfterSeconds=300)
+    interruption(world)
+    world.run(0)
+    world.run(299)
+    assert not world.cluster.holds
+    world.run(2)
+    assert len(world.cluster.holds) == 2
+
+
+def test_a_gang_with_volumes_keeps_its_reservation():
+    world = World(policy(gangReserveAfterSeconds=60), node("n", 2), pod("busy", 2, node="n"), *bound("data"))
+    world.add(*members(2, volumes=named_volumes(["data"]))).run()
+    world.run(61)
+    world.run(301)
+    assert len(world.cluster.holds) == 2
+
+
+def test_a_fault_in_choosing_a_reservation_leaves_the_rivals_holds(monkeypatch):
+    world = World(policy(gangReserveAfterSeconds=60), node("n", 2), pod("busy", 2, node="n"))
+    world.add(*members(3, gang="older")).run()
+    world.add(*members(2, gang="younger")).run()
+    world.run(61)
+    before = dict(world.cluster.holds)
+    monkeypatch.setattr(Search, "best", lambda *_: 1 / 0)
+    with pytest.raises(DecisionError):
+        world.add(node("new", 1)).add(pod("busy-too", 1, node="new")).run()
+    assert world.cluster.holds == before != {}
 
 
 def test_a_reservation_moves_off_a_node_that_the_gang_can_no_longer_use():

@@ -6,7 +6,8 @@ import random
 import msgspec
 import pytest
 
-from scheduler.extender.answers import BindError, Eviction, Filtered
+from scheduler.extender.answers import BindError, Filtered
+from scheduler.extender.evictions import Eviction
 from scheduler.server.extender import wire
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node

@@ -1,0 +1,116 @@
+"""What evicting a set of pods costs: to disruption budgets, to running gangs, and by priority."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, combinations, islice, product
+from typing import NamedTuple
+
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.disruption import DisruptionBudget
+from scheduler.cache.gangs import Gang
+from scheduler.model.record import PodRecord
+
+# Sorts after every timestamp: a pod that has not started is the youngest.
+_NOT_STARTED = "~"
+_MAX_WAYS_TO_SPEND = 64
+
+
+class Candidate(NamedTuple):
+    """A node for the preemptor, and the pods that must go for it."""
+
+    slot: int
+    victims: list[PodRecord]
+    """The most important first."""
+    budget_violations: int
+    """As kube-scheduler counts them, which may be more than `over_budget` finds among the victims alone."""
+    gang_breaks: int
+    guarded: int = 0
+    """In a thrifty search, the victims that take from any allowance."""
+
+    @property
+    def harm(self) -> tuple[int, ...]:
+        priorities = [victim.priority for victim in self.victims]
+        total = sum(priorities) + 2**31 * len(priorities)
+        return self.budget_violations, self.guarded, self.gang_breaks, priorities[0], total, len(priorities)
+
+
+def started(pod: PodRecord) -> str:
+    return pod.start_time or _NOT_STARTED
+
+
+def importance(pod: PodRecord) -> tuple[int, str, bool, str]:
+    """Sorts the most important first. Between equals, one that is leaving anyway is the better victim."""
+    return -pod.priority, started(pod), pod.leaving, pod.key
+
+
+class Toll:
+    """What pods that are evicted one after another take from allowances, and from gangs' spare members."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._taken: Counter[DisruptionBudget | Gang] = Counter()
+
+    def overruns(self, pod: PodRecord) -> bool:
+        return any(self._taken[each] >= each.allowance for each in self._cluster.disruption.guarding(pod))
+
+    def breaks_gang(self, pod: PodRecord) -> bool:
+        gang = self._gang_losing(pod)
+        shortfall = self._cluster.gangs.shortfall(gang) if gang else None
+        # A gang that is below its minimum already has nothing left to lose.
+        return bool(
+            gang and shortfall is not None and 0 <= -shortfall - len(gang.evicting) <= self._taken[gang]
+        )
+
+    def add(self, pod: PodRecord) -> None:
+        for budget in self._cluster.disruption.guarding(pod):
+            self._taken[budget] += 1
+        if gang := self._gang_losing(pod):
+            self._taken[gang] += 1
+
+    def _gang_losing(self, pod: PodRecord) -> Gang | None:
+        gang = self._cluster.gangs.of(pod)
+        return gang if gang and pod in gang.placed and not pod.evicting else None
+
+
+def over_budget(cluster: Cluster, pods: Sequence[PodRecord]) -> set[PodRecord]:
+    """Those that overrun an allowance, were all evicted in this order."""
+    return _those_that(Toll.overruns, cluster, pods) if cluster.disruption.by_namespace else set()
+
+
+def gang_breaking(cluster: Cluster, pods: Sequence[PodRecord]) -> set[PodRecord]:
+    """Those that take a running gang below its minimum, were all evicted, the last first."""
+    return _those_that(Toll.breaks_gang, cluster, reversed(pods)) if cluster.gangs.by_key else set()
+
+
+def ways_to_spend(cluster: Cluster, pods: Iterable[PodRecord]) -> Iterator[Callable[[PodRecord], bool]]:
+    """Choices of guarded pods that use up the allowances, the least important first.
+
+    Each is given as a test that passes those and every unguarded pod.
+    """
+    guarding = cluster.disruption.guarding
+    groups: dict[DisruptionBudget, list[PodRecord]] = {}
+    for pod in sorted(filter(guarding, pods), key=importance, reverse=True):
+        tightest = min(guarding(pod), key=lambda budget: budget.allowance)
+        if tightest.allowance > 0:
+            groups.setdefault(tightest, []).append(pod)
+    choices = (
+        islice(combinations(group, min(budget.allowance, len(group))), _MAX_WAYS_TO_SPEND)
+        for budget, group in groups.items()
+    )
+    for choice in islice(product(*choices), _MAX_WAYS_TO_SPEND):
+        yield _passing(cluster, set(chain.from_iterable(choice)))
+
+
+def _passing(cluster: Cluster, chosen: set[PodRecord]) -> Callable[[PodRecord], bool]:
+    return lambda pod: pod in chosen or not cluster.disruption.guarding(pod)
+
+
+def _those_that(
+    costs: Callable[[Toll, PodRecord], bool], cluster: Cluster, pods: Iterable[PodRecord]
+) -> set[PodRecord]:
+    toll, found = Toll(cluster), set()
+    for pod in pods:
+        if costs(toll, pod):
+            found.add(pod)
+        toll.add(pod)
+    return found

@@ -1,0 +1,81 @@
+"""Whom a gang evicts: nobody unless its minimum then fits, and no more than that needs."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from scheduler.cache.holds import Hold
+from scheduler.engine.eviction.harm import over_budget, ways_to_spend
+from scheduler.engine.eviction.rights import Removable, evictable_by, why_barred
+from scheduler.engine.eviction.search import Search, Takers
+from scheduler.engine.gangs.arrangement import Arrangement
+from scheduler.engine.gangs.arranger import Arranger
+from scheduler.engine.gangs.sparing import with_fewest_victims
+from scheduler.engine.gangs.victims import Searcher
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.model.record import PodRecord
+
+# Each further try to overrun no allowance may search every pod, so a large cluster gets only the first two.
+_SECOND_LOOKS = 20_000
+
+
+def clear_for(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement | None:
+    """Victims that are leaving already count as gone, so a gang that awaits them evicts no more."""
+    cluster = arranger.cluster
+    preemptors = [pod for pod in arranger.members if not why_barred(pod, cluster.policy.preemption)]
+    if not preemptors:
+        return None
+    anyone = evictable_by(cluster, max(preemptors, key=lambda pod: pod.priority))
+    if not anyone.hosts.any():
+        return None
+    best, overruns = None, 0
+    with cluster.trial(without=[pod for pod in cluster.leaving if pod.is_victim and anyone.allows(pod)]):
+        for searcher in _searchers(arranger, anyone):
+            found = arranger.best(held, searcher)
+            if len(found.slots) >= arranger.need:
+                found = with_fewest_victims(arranger, found)
+                its_overruns = len(over_budget(cluster, found.all_victims))
+                if best is None or its_overruns < overruns:
+                    best, overruns = found, its_overruns
+            if not overruns:
+                break
+    return best
+
+
+def _searchers(arranger: Arranger, anyone: Removable) -> Iterator[Searcher]:
+    """The plain search, and then ways to keep an earlier member from spending what a later one needs."""
+    cluster = arranger.cluster
+    yield _searcher(arranger)
+    yield _searcher(arranger, thrifty=True)
+    pods = [
+        pod
+        for slot in anyone.hosts.nonzero()[0].tolist()
+        for pod in cluster.pods_on[slot]
+        if anyone.allows(pod)
+    ]
+    looks = 0
+    for may_go in ways_to_spend(cluster, pods):
+        yield _searcher(arranger, may_go)
+        if (looks := looks + len(pods) * arranger.need) > _SECOND_LOOKS:
+            return
+
+
+def _searcher(
+    arranger: Arranger, may_go: Callable[[PodRecord], bool] | None = None, *, thrifty: bool = False
+) -> Searcher:
+    # Worked out before any trial, so that they hold for each.
+    rights = {
+        kind: evictable_by(arranger.cluster, pod)
+        for kind, pod in {_standing(pod): pod for pod in arranger.members}.items()
+    }
+    takers: Takers = {}
+
+    def searcher(evaluation: Evaluation) -> Search:
+        removable = rights[_standing(evaluation.pod)]
+        return Search(
+            evaluation, removable.only(may_go) if may_go else removable, thrifty=thrifty, takers=takers
+        )
+
+    return searcher
+
+
+def _standing(pod: PodRecord) -> tuple[int, str, str]:
+    return pod.priority, pod.scheduler_name, pod.shape.spec.preemption_policy

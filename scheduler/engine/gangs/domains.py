@@ -1,0 +1,64 @@
+"""The zones or racks to try for a gang whose members must be together."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.columns import Mask, Vector
+from scheduler.engine.eviction.rights import Removable
+from scheduler.engine.gangs.arrangement import Arrangement
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.model.constraints import PodTerm
+from scheduler.model.record import PodRecord
+from scheduler.model.selectors import Labels
+
+_MAX_DOMAINS = 32
+
+
+class Domain(NamedTuple):
+    nodes: Mask
+    term: PodTerm
+    namespace_labels: Labels
+
+    def confining(self, pod: PodRecord, so_far: Arrangement) -> Mask | None:
+        """Its nodes, if this member must be on one. So must the first that would draw the others after it."""
+        if pod.shape.constraints.affinity or (self._draws(pod) and not any(map(self._draws, so_far.slots))):
+            return self.nodes
+        return None
+
+    def _draws(self, pod: PodRecord) -> bool:
+        return self.term.matches(pod.namespace, self.namespace_labels, pod.labels)
+
+
+def promising_domains(leader: Evaluation, need: int, removable: Removable | None) -> Iterator[Domain]:
+    """Those that could take the most members, were these pods gone, and then those with most free now."""
+    cluster, term = leader.cluster, leader.pod.shape.constraints.affinity[0]
+    label = cluster.nodes.label(term.topology_key)
+    now = label.domain_sums(_copies(leader, need, None))
+    ever = label.domain_sums(_copies(leader, need, removable)) if removable else now
+    # The nodes without the label are in no domain.
+    order = [
+        number for number in np.lexsort((-now, -np.minimum(ever, need))).tolist() if number and ever[number]
+    ]
+    for number in order[:_MAX_DOMAINS]:
+        yield Domain(label.numbers == number, term, cluster.workloads.labels_of(leader.pod.namespace))
+
+
+def _copies(evaluation: Evaluation, most: int, removable: Removable | None) -> Vector:
+    """About how many such pods each node could take."""
+    cluster, usable = evaluation.cluster, evaluation.feasible
+    leavers: dict[int, list[PodRecord]] = {}
+    if removable:
+        usable = usable | evaluation.resolvable
+        slots = (usable & removable.hosts).nonzero()[0].tolist()
+        leavers = {slot: list(filter(removable.allows, cluster.pods_on[slot])) for slot in slots}
+    copies = usable * float(most)
+    for _, check in evaluation.checks:
+        if (room := check.room) and room.need > 0:
+            spare = room.spare.astype(np.float64)
+            spare[list(leavers)] += [
+                float(sum(room.share(pod, slot) for pod in pods)) for slot, pods in leavers.items()
+            ]
+            copies = np.minimum(copies, np.maximum(spare, 0) // float(room.need))
+    return copies.astype(np.int64)

@@ -1,0 +1,92 @@
+"""`gangReserveAfterSeconds`: the gang that has waited longest keeps its places as they come free."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.columns import Mask
+from scheduler.cache.gangs import gang_key
+from scheduler.cache.holds import Hold
+from scheduler.engine.eviction.rights import Removable
+from scheduler.engine.eviction.search import Search, Takers
+from scheduler.engine.gangs.arrangement import holds_lifted
+from scheduler.engine.gangs.arranger import Arranger
+from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.engine.placement.likeness import likeness
+from scheduler.model.record import PodRecord
+
+RESERVATION_SECONDS = 900.0
+
+
+@dataclass
+class _Turn:
+    short_since: float
+    """Since when the whole gang has existed and not fitted, or since its reservation lapsed."""
+    reserved_until: float | None = None
+
+
+class Reservations:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._turns: dict[str, _Turn] = {}
+
+    def forget(self, key: str) -> None:
+        """The gang has started, is incomplete or is gone, so any later wait is a new one."""
+        self._turns.pop(key, None)
+
+    def next_change(self, key: str) -> float | None:
+        """When its reservation begins or lapses."""
+        turn = self._turns.get(key)
+        after = self._cluster.policy.gang_reserve_after_seconds
+        return (turn.reserved_until or turn.short_since + after) if turn else None
+
+    def of_others(self, key: str) -> list[PodRecord]:
+        return [pod for pod, hold in self._cluster.holds.items() if hold.reserved_by not in ("", key)]
+
+    def due(
+        self, key: str, arranger: Arranger, held: Mapping[PodRecord, Hold], now: float
+    ) -> dict[PodRecord, Hold]:
+        """The holds that a gang that does not fit should have now. With any, other gangs lose theirs."""
+        cluster, turn = self._cluster, self._turns.setdefault(key, _Turn(now))
+        after = cluster.policy.gang_reserve_after_seconds
+        until, turn.reserved_until = turn.reserved_until, None
+        if until is not None and now >= until:
+            turn.short_since = now
+        if not after or now < turn.short_since + after:
+            return {}
+        rivals = self.of_others(key)
+        for rival in {cluster.holds[pod].reserved_by for pod in rivals}:
+            if rival in self._turns and self._turns[rival].short_since <= turn.short_since:
+                return {}
+        reserved = {pod: hold for pod, hold in held.items() if hold.reserved_by}
+        if len(reserved) < arranger.need or not _still_usable(arranger, reserved):
+            with holds_lifted(cluster, rivals):
+                reserved = _chosen(key, arranger)
+        if reserved:
+            turn.reserved_until = until or now + RESERVATION_SECONDS
+        return reserved
+
+
+def _chosen(key: str, arranger: Arranger) -> dict[PodRecord, Hold]:
+    """The nodes where the least must end by itself. A DaemonSet's pod never does."""
+    cluster, takers = arranger.cluster, Takers()
+    ending = Removable(lambda pod: not pod.daemon_set and gang_key(pod) != key, cluster.nodes.present)
+    slots = arranger.best({}, lambda evaluation: Search(evaluation, ending, takers=takers)).slots
+    if len(slots) < arranger.need:
+        return {}
+    return {pod: Hold(cluster.slots.names[slot], key) for pod, slot in list(slots.items())[: arranger.need]}
+
+
+def _still_usable(arranger: Arranger, reserved: dict[PodRecord, Hold]) -> bool:
+    """Whether each node would take its member, once enough of the pods there had ended."""
+    cluster, usable = arranger.cluster, dict[Hashable, Mask]()
+    for pod, hold in reserved.items():
+        kind = likeness(cluster, pod, arranger.profile)
+        if kind not in usable:
+            evaluation = Evaluation(cluster, pod, arranger.profile)
+            usable[kind] = evaluation.feasible | evaluation.resolvable
+        slot = cluster.nodes.slot_of(hold.node)
+        # A member that needs another beside it is refused everywhere until that one is placed.
+        if slot is None or not (usable[kind][slot] or pod.shape.constraints.affinity):
+            return False
+    return True
