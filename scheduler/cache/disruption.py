@@ -58,10 +58,11 @@ class DisruptionBudgets:
 
     def guarding(self, pod: PodRecord) -> list[DisruptionBudget]:
         """Those whose allowance its eviction would take from. kube-scheduler exempts a pod with no labels."""
-        selecting = self.selecting(pod) if pod.labels else []
-        return selecting and [
-            each for each in selecting if not (pod.evicting or pod.name in each.already_disrupted)
-        ]
+        budgets = self.selecting(pod) if pod.labels and not pod.evicting else []
+        for budget in budgets:
+            if budget.already_disrupted:
+                return [each for each in budgets if pod.name not in each.already_disrupted]
+        return budgets
 
     def charge(self, pod: PodRecord, charged: bool) -> None:
         for budget in self.selecting(pod):

@@ -38,6 +38,7 @@ class PodRecord:
     labels: Labels
     owner: Owner | None
     shape: Shape
+    priority: int
     demand: Demand
     volumes: tuple[Volume, ...]
     bound_to: str
@@ -60,10 +61,6 @@ class PodRecord:
     @property
     def name(self) -> str:
         return self.key.partition("/")[2]
-
-    @property
-    def priority(self) -> int:
-        return self.shape.spec.priority
 
     @property
     def scheduler_name(self) -> str:
@@ -149,6 +146,7 @@ def record_of(pod: Pod) -> PodRecord:
         labels,
         owner,
         shape,
+        spec.priority,
         demand,
         tuple([each for each in spec.volumes if each.affects_placement]),
         sys.intern(spec.node_name),

@@ -1,7 +1,7 @@
 """A profile is the rules that a pod is put to. Every attempt carries one."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -53,9 +53,11 @@ class Profile:
         )
 
 
-def checks_of(attempt: Attempt) -> Iterator[tuple[Filter, Check]]:
-    needed = [type(each) for each in attempt.cluster.allocators if each.needs(attempt.pod)]
-    for rule in attempt.profile.filters:
-        if rule.allocator is None or rule.allocator in needed:
-            for check in rule.checks(attempt):
-                yield rule, check
+def checks_of(attempt: Attempt) -> list[tuple[Filter, Check]]:
+    needed = [None, *[type(each) for each in attempt.cluster.allocators if each.needs(attempt.pod)]]
+    return [
+        (rule, check)
+        for rule in attempt.profile.filters
+        if rule.allocator in needed
+        for check in rule.checks(attempt)
+    ]

@@ -22,10 +22,12 @@ class Candidate(NamedTuple):
     victims: list[PodRecord]
     """The most important first."""
     budget_violations: int
-    """As kube-scheduler counts them, which may be more than `over_budget` finds among the victims alone."""
+    """As kube-scheduler counts them, which may be more than the `overruns` of the victims alone."""
     gang_breaks: int
     guarded: int = 0
     """In a thrifty search, the victims that take from any allowance."""
+    has_alternatives: bool = False
+    """Whether other victims for this node might overrun less."""
 
     @property
     def harm(self) -> tuple[int, ...]:
@@ -40,7 +42,7 @@ def started(pod: PodRecord) -> str:
 
 def importance(pod: PodRecord) -> tuple[int, str, bool, str]:
     """Sorts the most important first. Between equals, one that is leaving anyway is the better victim."""
-    return -pod.priority, started(pod), pod.leaving, pod.key
+    return -pod.priority, pod.start_time or _NOT_STARTED, pod.leaving, pod.key
 
 
 class Toll:
@@ -72,14 +74,39 @@ class Toll:
         return gang if gang and pod in gang.placed and not pod.evicting else None
 
 
-def over_budget(cluster: Cluster, pods: Sequence[PodRecord]) -> set[PodRecord]:
+def guards_of(cluster: Cluster, pods: Iterable[PodRecord]) -> dict[PodRecord, list[DisruptionBudget]]:
+    """The guarded ones among these pods, in the same order."""
+    budgets = cluster.disruption
+    return {pod: guards for pod in pods if (guards := budgets.guarding(pod))} if budgets.by_namespace else {}
+
+
+def over_budget(guards: dict[PodRecord, list[DisruptionBudget]]) -> set[PodRecord]:
     """Those that overrun an allowance, were all evicted in this order."""
-    return _those_that(Toll.overruns, cluster, pods) if cluster.disruption.by_namespace else set()
+    taken: dict[DisruptionBudget, int] = {}
+    overrunning = set()
+    for pod, budgets in guards.items():
+        for budget in budgets:
+            taken[budget] = taken.get(budget, 0) + 1
+            if taken[budget] > budget.allowance:
+                overrunning.add(pod)
+    return overrunning
+
+
+def overruns(cluster: Cluster, victims: Iterable[PodRecord]) -> int:
+    return len(over_budget(guards_of(cluster, victims)))
 
 
 def gang_breaking(cluster: Cluster, pods: Sequence[PodRecord]) -> set[PodRecord]:
     """Those that take a running gang below its minimum, were all evicted, the last first."""
-    return _those_that(Toll.breaks_gang, cluster, reversed(pods)) if cluster.gangs.by_key else set()
+    if not cluster.gangs.by_key:
+        return set()
+    toll, breaking = Toll(cluster), set()
+    for pod in reversed(pods):
+        if cluster.gangs.of(pod):
+            if toll.breaks_gang(pod):
+                breaking.add(pod)
+            toll.add(pod)
+    return breaking
 
 
 def ways_to_spend(cluster: Cluster, pods: Iterable[PodRecord]) -> Iterator[Callable[[PodRecord], bool]]:
@@ -103,14 +130,3 @@ def ways_to_spend(cluster: Cluster, pods: Iterable[PodRecord]) -> Iterator[Calla
 
 def _passing(cluster: Cluster, chosen: set[PodRecord]) -> Callable[[PodRecord], bool]:
     return lambda pod: pod in chosen or not cluster.disruption.guarding(pod)
-
-
-def _those_that(
-    costs: Callable[[Toll, PodRecord], bool], cluster: Cluster, pods: Iterable[PodRecord]
-) -> set[PodRecord]:
-    toll, found = Toll(cluster), set()
-    for pod in pods:
-        if costs(toll, pod):
-            found.add(pod)
-        toll.add(pod)
-    return found

@@ -13,8 +13,10 @@ from scheduler.engine.eviction import elsewhere
 from scheduler.engine.eviction.harm import (
     Candidate,
     gang_breaking,
+    guards_of,
     importance,
     over_budget,
+    overruns,
     started,
     ways_to_spend,
 )
@@ -93,9 +95,10 @@ class Search:
                 yield candidate
 
     def on(self, slot: int) -> Candidate | None:
-        return self._from(
-            slot, [*self._removable_on(slot), *(pod for pod in self._cover if pod.slot != slot)]
-        )
+        pods = list(self._removable_on(slot))
+        if self._takers:
+            pods += [pod for pod in self._cover if pod.slot != slot]
+        return self._from(slot, pods)
 
     def confirms(self, candidate: Candidate) -> bool:
         """A `Room` cannot tell of all that a pod's leaving changes, so the filters have the last word."""
@@ -131,7 +134,7 @@ class Search:
 
     def _least_harmful(self, found: list[Candidate]) -> Candidate | None:
         best = next(filter(self.confirms, found), None)
-        if best and over_budget(self._cluster, best.victims):
+        if best and overruns(self._cluster, best.victims):
             best = next(filter(self.confirms, self._within_allowances(found)), best)
         return best and self._in_a_victims_place(best)
 
@@ -146,12 +149,13 @@ class Search:
     def _within_allowances(self, found: list[Candidate]) -> Iterator[Candidate]:
         """Putting pods back in one order, as kube-scheduler does, can miss victims that overrun nothing."""
         cluster, looks = self._cluster, 0
-        yield from (each for each in found if not over_budget(cluster, each.victims))
+        found = [each for each in found if each.has_alternatives]
+        yield from (each for each in found if not overruns(cluster, each.victims))
         for slot in (each.slot for each in found):
             pods = {*self._removable_on(slot), *(pod for pod in self._takers if pod.placed)}
             for may_go in ways_to_spend(cluster, pods):
                 other = self._only(may_go).on(slot)
-                if other and not over_budget(cluster, other.victims):
+                if other and not overruns(cluster, other.victims):
                     yield other
                 if (looks := looks + len(pods)) > _SECOND_LOOKS:
                     return
@@ -182,8 +186,12 @@ class Search:
         if self._shared_rooms:
             # Its node may change while its victims elsewhere are leaving, and must not cost new ones.
             pods.sort(key=lambda pod: pod.leaving)
-        overrunning, breaking = over_budget(cluster, pods), gang_breaking(cluster, pods)
-        guarded = set(filter(cluster.disruption.guarding, pods if self._thrifty else ()))
+        guards = guards_of(cluster, pods)
+        overrunning, breaking, guarded = (
+            over_budget(guards),
+            gang_breaking(cluster, pods),
+            guards if self._thrifty else {},
+        )
         if overrunning or guarded or breaking:
             pods.sort(key=lambda pod: (pod not in overrunning, pod not in guarded, pod not in breaking))
         victims = []
@@ -197,9 +205,16 @@ class Search:
         if not victims:
             return None
         victims.sort(key=importance)
-        breaks = len(gang_breaking(cluster, victims))
         return Candidate(
-            slot, victims, len(overrunning.intersection(victims)), breaks, len(guarded.intersection(victims))
+            slot,
+            victims,
+            len(overrunning.intersection(victims)),
+            len(gang_breaking(cluster, victims)),
+            len(guarded.keys() & victims),
+            bool(
+                self._shared_rooms
+                or any(each.allowance > 0 for budgets in guards.values() for each in budgets)
+            ),
         )
 
     def _lacks_joint_room(self, slot: int, gone: set[PodRecord]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from scheduler.cache.holds import Hold
-from scheduler.engine.eviction.harm import over_budget, ways_to_spend
+from scheduler.engine.eviction.harm import overruns, ways_to_spend
 from scheduler.engine.eviction.rights import Removable, evictable_by, why_barred
 from scheduler.engine.eviction.search import Search, Takers
 from scheduler.engine.gangs.arrangement import Arrangement
@@ -26,16 +26,16 @@ def clear_for(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement
     anyone = evictable_by(cluster, max(preemptors, key=lambda pod: pod.priority))
     if not anyone.hosts.any():
         return None
-    best, overruns = None, 0
+    best, fewest = None, 0
     with cluster.trial(without=[pod for pod in cluster.leaving if pod.is_victim and anyone.allows(pod)]):
         for searcher in _searchers(arranger, anyone):
             found = arranger.best(held, searcher)
             if len(found.slots) >= arranger.need:
                 found = with_fewest_victims(arranger, found)
-                its_overruns = len(over_budget(cluster, found.all_victims))
-                if best is None or its_overruns < overruns:
-                    best, overruns = found, its_overruns
-            if not overruns:
+                its_overruns = overruns(cluster, found.all_victims)
+                if best is None or its_overruns < fewest:
+                    best, fewest = found, its_overruns
+            if not fewest:
                 break
     return best
 

@@ -5,7 +5,7 @@ Members choose their victims one after another, and what a later one frees may d
 
 from collections.abc import Iterable
 
-from scheduler.engine.eviction.harm import gang_breaking, importance, over_budget
+from scheduler.engine.eviction.harm import gang_breaking, guards_of, importance, over_budget
 from scheduler.engine.eviction.rights import evictable_by
 from scheduler.engine.gangs.arrangement import Arrangement, replayed
 from scheduler.engine.gangs.arranger import Arranger
@@ -15,7 +15,7 @@ from scheduler.model.record import PodRecord
 
 def with_fewest_victims(arranger: Arranger, arrangement: Arrangement) -> Arrangement:
     cluster, victims = arranger.cluster, sorted(arrangement.all_victims, key=importance)
-    overrunning, breaking = over_budget(cluster, victims), gang_breaking(cluster, victims)
+    overrunning, breaking = over_budget(guards_of(cluster, victims)), gang_breaking(cluster, victims)
     victims.sort(key=lambda pod: (pod not in overrunning, pod not in breaking))
     if victims:
         arrangement = _by_moving_members(arranger, arrangement, victims)

@@ -36,7 +36,7 @@ class Evaluation:
     def __init__(self, cluster: Cluster, pod: PodRecord, profile: Profile) -> None:
         self.cluster, self.pod, self.profile = cluster, pod, profile
         self.attempt = profile.attempt(cluster, pod)
-        self.checks = list(checks_of(self.attempt))
+        self.checks = checks_of(self.attempt)
         self.holders: dict[int, list[PodRecord]] = {}
         """By slot, the waiting pods whose holds this pod must respect."""
         self.held_back: dict[int, list[PodRecord]] = {}

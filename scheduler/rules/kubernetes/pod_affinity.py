@@ -69,7 +69,7 @@ def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     namespace_labels = cluster.workloads.labels_of(pod.namespace)
     by_key = cluster.terms.matching(Role.REPELS, pod, namespace_labels)
-    if not by_key and not any(other.shape.constraints.anti_affinity for other in cluster.holds.against(pod)):
+    if not by_key and not any(other.shape.constraints.anti_affinity for other in cluster.holds):
         return
 
     def share(other: PodRecord, slot: int) -> int:
@@ -104,7 +104,7 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
 def labels_read(attempt: Attempt) -> Iterator[str]:
     cluster, pod = attempt.cluster, attempt.pod
     yield from cluster.terms.repelled_labels
-    holders = [other.shape.constraints.anti_affinity for other in cluster.holds.against(pod)]
+    holders = [other.shape.constraints.anti_affinity for other in cluster.holds]
     # Its own anti-affinity tells it from its like once the first of them is placed.
     for terms in (pod.shape.constraints.affinity, pod.shape.constraints.anti_affinity, *holders):
         for term in terms:
