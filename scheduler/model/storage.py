@@ -230,6 +230,15 @@ class CSIStorageCapacity(Object):
         return _bytes(limit or 0)
 
     @property
+    def total(self) -> int:
+        """What its volumes may add up to. A driver that publishes only a maximum size sets no such bound."""
+        return (
+            _MORE_THAN_ANY_VOLUME
+            if self.capacity is None
+            else max(_bytes(self.capacity), self.largest_volume)
+        )
+
+    @property
     def reach(self) -> Reach:
         requirements = compile_selector(self.node_topology).requirements
         return NodeSelector((NodeSelectorTerm(requirements),)) if requirements else None

@@ -92,6 +92,7 @@ def counts(world):
         "used": {driver: each.by_place for driver, each in storage.attached.used.items()},
         "limits": {driver: each.by_place for driver, each in storage.attached.limits.items()},
         "free": storage.free.by_class,
+        "in flight": {name: each.by_place for name, each in storage.capacities.in_flight.items()},
     }
 
 

@@ -20,7 +20,7 @@ _NOT_STATE = {
     "PodCounts": {"_by_label", "_counts", "_queries"},
     "PlaceCounts": {"_sums", "_not_summed", "_nodes_token"},
     "FreeVolumes": {"_stocks"},
-    "Capacities": {"_enough"},
+    "Capacities": {"_segments"},
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler.cache.columns import Mask, Vector, bump
 from scheduler.cache.nodes import Nodes
-from scheduler.cache.storage.places import PlaceCounts
+from scheduler.cache.storage.places import PlaceCounts, add_under, by_name
 from scheduler.model.volumes import Attachable
 
 UNLIMITED = 2**40
@@ -38,36 +38,24 @@ class Attached:
         self._recount(volume, node, before)
 
     def limit(self, driver: str, node: str, most: int, sign: int) -> None:
-        _add(self.limits, driver, node, sign * (most - UNLIMITED))
+        add_under(self.limits, driver, node, sign * (most - UNLIMITED))
 
     def migrate(self, plugin: str, node: str, sign: int) -> None:
-        _add(self.migrated, plugin, node, sign)
+        add_under(self.migrated, plugin, node, sign)
 
     def migrated_nodes(self, nodes: Nodes, plugin: str) -> Mask:
-        return self.migrated[plugin].vector(nodes, _locate) > 0
+        return self.migrated[plugin].vector(nodes, by_name) > 0
 
     def holders(self, volume: Attachable, node: str) -> int:
         return self.mounts.get(volume, {}).get(node, 0) + self.attachments.get((volume, node), 0)
 
     def limit_column(self, nodes: Nodes, driver: str) -> Vector:
-        return self.limits[driver].vector(nodes, _locate) + UNLIMITED
+        return self.limits[driver].vector(nodes, by_name) + UNLIMITED
 
     def used_column(self, nodes: Nodes, driver: str) -> Vector:
         used = self.used.get(driver)
-        return used.vector(nodes, _locate) if used else np.zeros(nodes.slots.size, np.int64)
+        return used.vector(nodes, by_name) if used else np.zeros(nodes.slots.size, np.int64)
 
     def _recount(self, volume: Attachable, node: str, before: int) -> None:
         if change := bool(self.holders(volume, node)) - bool(before):
-            _add(self.used, volume.driver, node, change)
-
-
-def _add(by_driver: dict[str, PlaceCounts[str]], driver: str, node: str, amount: int) -> None:
-    counts = by_driver.get(driver) or by_driver.setdefault(driver, PlaceCounts())
-    counts.add(node, amount)
-    if not counts.by_place:
-        del by_driver[driver]
-
-
-def _locate(nodes: Nodes, name: str) -> list[int]:
-    slot = nodes.slot_of(name)
-    return [] if slot is None else [slot]
+            add_under(self.used, volume.driver, node, change)

@@ -42,3 +42,15 @@ class PlaceCounts(Generic[K]):
             self._sums[locate(nodes, place)] += amount
         self._not_summed = {}
         return self._sums
+
+
+def add_under(groups: dict[str, PlaceCounts[str]], group: str, node: str, amount: int) -> None:
+    counts = groups.get(group) or groups.setdefault(group, PlaceCounts())
+    counts.add(node, amount)
+    if not counts.by_place:
+        del groups[group]
+
+
+def by_name(nodes: Nodes, name: str) -> list[int]:
+    slot = nodes.slot_of(name)
+    return [] if slot is None else [slot]

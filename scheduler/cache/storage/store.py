@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from scheduler.cache.allocator import Allocator
 from scheduler.cache.columns import Slots, Tally, bump
 from scheduler.cache.storage.attached import Attached
-from scheduler.cache.storage.supply import Capacities, FreeVolumes
+from scheduler.cache.storage.capacity import Capacities
+from scheduler.cache.storage.supply import FreeVolumes
 from scheduler.model.meta import Object
 from scheduler.model.record import PodRecord
 from scheduler.model.storage import (
@@ -75,7 +76,7 @@ class Storage(Allocator[tuple[ClaimAllocation, ...]]):
             StorageClass: self.classes,
             CSIDriver: self.drivers,
             CSINode: {},
-            CSIStorageCapacity: self.capacities.by_key,
+            CSIStorageCapacity: {},
             VolumeAttachment: self._attachments,
         }
         self._claims_naming = _Index()
@@ -101,6 +102,8 @@ class Storage(Allocator[tuple[ClaimAllocation, ...]]):
             if obj:
                 store[key] = obj
                 self._count_object(obj, 1)
+        if struct is PersistentVolumeClaim:
+            self._note_provisioning(key)
         return _unversioned(old) != _unversioned(obj)
 
     def count(self, pod: PodRecord, sign: int) -> None:
@@ -120,6 +123,11 @@ class Storage(Allocator[tuple[ClaimAllocation, ...]]):
     def allocation_to(self, claim: PersistentVolumeClaim) -> ClaimAllocation | None:
         return self._by_claim.get((claim.metadata.key, claim.metadata.uid))
 
+    def pinned_to(self, claim: PersistentVolumeClaim) -> str | None:
+        """The node for which its volume is to be provisioned, once one is chosen."""
+        allocation = self.allocation_to(claim)
+        return allocation.node or None if allocation else claim.selected_node
+
     def set_aside_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
         """A volume whose `claimRef` already names this waiting claim, and which can hold it."""
         for name in sorted(self._volumes_naming.of(claim.metadata.key)):
@@ -138,6 +146,7 @@ class Storage(Allocator[tuple[ClaimAllocation, ...]]):
             if bump(self._sharers, each, 1) == 1:
                 self._by_claim[each.claim_key, each.claim_uid] = each
                 self._withhold(each.volume, 1)
+                self._note_provisioning(each.claim_key)
 
     def give_back(self, allocation: tuple[ClaimAllocation, ...]) -> bool:
         came_free = False
@@ -145,9 +154,17 @@ class Storage(Allocator[tuple[ClaimAllocation, ...]]):
             if not bump(self._sharers, each, -1):
                 self._by_claim.pop((each.claim_key, each.claim_uid), None)
                 self._withhold(each.volume, -1)
+                self._note_provisioning(each.claim_key)
                 claim = self.claims.get(each.claim_key)
                 came_free |= not (claim and claim.bound and each.volume in ("", claim.spec.volume_name))
         return came_free
+
+    def _note_provisioning(self, key: str) -> None:
+        claim = self.claims.get(key)
+        if claim and not claim.spec.volume_name and (node := self.pinned_to(claim)):
+            self.capacities.set_provisioning(key, claim.class_name, node, claim.wanted.size)
+        else:
+            self.capacities.set_provisioning(key)
 
     def _withhold(self, name: str, sign: int) -> None:
         volume = self.volumes.get(name)

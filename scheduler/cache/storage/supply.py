@@ -1,14 +1,12 @@
-"""What a waiting claim can get: volumes that no claim has, and room to provision new ones."""
+"""The volumes that no claim has."""
 
 from bisect import bisect_left
 
 import numpy as np
-from cachetools import LRUCache
 
 from scheduler.cache.columns import Mask
 from scheduler.cache.memo import Memo
-from scheduler.cache.storage.places import PlaceCounts
-from scheduler.model.storage import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim, Reach
+from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim, Reach
 
 
 class Stock:
@@ -80,28 +78,3 @@ class FreeVolumes:
             self._stocks.pop(class_name, None)
         if not volumes:
             del self.by_class[class_name]
-
-
-class Capacities:
-    def __init__(self) -> None:
-        self.by_key: dict[str, CSIStorageCapacity] = {}
-        self._enough: LRUCache[tuple[str, int], PlaceCounts[Reach]] = LRUCache(32)
-
-    def enough_for(self, class_name: str, size: int) -> PlaceCounts[Reach]:
-        """Where such a volume can be made. Built when first asked for, and kept up to date from then on."""
-        counts = self._enough.get((class_name, size))
-        if counts is None:
-            counts = self._enough[class_name, size] = PlaceCounts()
-            for capacity in self.by_key.values():
-                if _is_enough(capacity, class_name, size):
-                    counts.add(capacity.reach, 1)
-        return counts
-
-    def count(self, capacity: CSIStorageCapacity, sign: int) -> None:
-        for (class_name, size), counts in list(self._enough.items()):
-            if _is_enough(capacity, class_name, size):
-                counts.add(capacity.reach, sign)
-
-
-def _is_enough(capacity: CSIStorageCapacity, class_name: str, size: int) -> bool:
-    return capacity.storage_class_name == class_name and capacity.largest_volume >= size

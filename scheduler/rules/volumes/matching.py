@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.columns import Mask
+from scheduler.cache.columns import Mask, Reals
 from scheduler.cache.storage.store import ClaimAllocation, Storage
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.rules.matching import named
@@ -23,8 +25,14 @@ class Matching:
         self._open = self._nodes.present
         self._own: dict[str, PersistentVolume] = {}
         self._choices: dict[str, Choice] = {}
+        self._asked: dict[str, tuple[Reals, Reals]] = {}
+        """By class, on each node: the largest volume to provision, and the sum of the new ones."""
 
-        pins = {claim.metadata.key: node for claim in claims if (node := self._pinned_to(claim)) is not None}
+        pins = {
+            claim.metadata.key: node
+            for claim in claims
+            if (node := self._storage.pinned_to(claim)) is not None
+        }
         for key, node in pins.items():
             self._refuse(self.unmet, key, ~named(self._nodes, (node,)))
         others = [claim for claim in claims if claim.metadata.key not in pins]
@@ -43,10 +51,6 @@ class Matching:
                 yield ClaimAllocation(key, uid, volume=self._own[key].metadata.name)
             else:
                 yield ClaimAllocation(key, uid, volume=self._choices[key].volume_on(key, slot))
-
-    def _pinned_to(self, claim: PersistentVolumeClaim) -> str | None:
-        allocation = self._storage.allocation_to(claim)
-        return allocation.node or None if allocation else claim.selected_node
 
     def _find_volumes(self, claims: list[PersistentVolumeClaim]) -> None:
         storage = self._storage
@@ -81,8 +85,16 @@ class Matching:
             self._refuse(self.unmet, key, nodes & ~within(self._nodes, storage_class.reach))
         driver = storage.drivers.get(storage_class.provisioner)
         if driver and driver.spec.storage_capacity:
-            enough = storage.capacities.enough_for(claim.class_name, claim.wanted.size)
-            self._refuse(self.short_of_space, key, nodes & (enough.vector(self._nodes, locate) == 0))
+            self._refuse(self.short_of_space, key, nodes & ~self._has_space(claim, nodes))
+
+    def _has_space(self, claim: PersistentVolumeClaim, nodes: Mask) -> Mask:
+        """For this claim, on these nodes, together with the pod's earlier claims of its class."""
+        largest, added = self._asked.get(claim.class_name) or np.zeros((2, len(nodes)))
+        size = nodes * float(claim.wanted.size)
+        # One that is pinned to a node is in flight already.
+        asked = np.maximum(largest, size), added if self._storage.pinned_to(claim) else added + size
+        self._asked[claim.class_name] = asked
+        return self._storage.capacities.can_provide(self._nodes, locate, claim.class_name, *asked)
 
     def _refuse(self, refusals: dict[str, Mask], key: str, nodes: Mask) -> None:
         refused = nodes & self._open

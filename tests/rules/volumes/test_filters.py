@@ -262,10 +262,10 @@ PROVISIONED = {
         ["x"],
         {SPACE: "abc"},
     ),
-    "nothing is subtracted": (
+    "claims add up": (
         [*TRACKED, claim("y", "5Gi", "made"), capacity("k", "made", {}, "5Gi")],
         ["x", "y"],
-        {},
+        {SPACE: "abc"},
     ),
     "topology is judged before space": ([*TRACKED, EAST_ONLY], ["x"], {SPACE: "a", UNMET: "bc"}),
 }
