@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from scheduler.model.meta import Amounts, Quantities
-from scheduler.model.pod import Container, PodSpec, PodStatus, Resources
+from scheduler.model.pod import Container, ContainerStatus, PodSpec, PodStatus, Resources
 from scheduler.model.quantity import (
     CPU,
     EPHEMERAL_STORAGE,
@@ -44,7 +44,7 @@ class Demand:
 def demand_of(spec: PodSpec, status: PodStatus = _NO_STATUS) -> Demand:
     requests = pod_requests(spec, status)
     unbounded = tuple(resource for resource in _OVERCOMMITTABLE if not _is_bounded(spec, resource))
-    counted = _limits(spec, lambda each: _read(each.resources.requests) | _positive(each.resources.limits))
+    counted = _limits(spec, _limits_reader(status), _pod_level_limits(spec, status))
     incoming = _finish(spec, _add_up(spec, _requests_reader(status, _SCORING_DEFAULTS)))
     placed = incoming
     if _pod_level(spec, status):
@@ -67,7 +67,7 @@ def pod_requests(spec: PodSpec, status: PodStatus = _NO_STATUS, *, overhead: boo
 
 def pod_limits(spec: PodSpec) -> Amounts:
     """The sum of the limits that are set."""
-    return _limits(spec, lambda each: _read(each.resources.limits))
+    return _limits(spec, lambda each: _read(each.resources.limits), _pod_level_limits(spec, _NO_STATUS))
 
 
 def container_requests(spec: PodSpec) -> Thousandths:
@@ -79,12 +79,8 @@ def is_pod_level(resource: str) -> bool:
     return resource in (CPU, MEMORY) or resource.startswith(HUGE_PAGES_PREFIX)
 
 
-def _limits(spec: PodSpec, read: Callable[[Container], Thousandths]) -> Amounts:
-    total = _add_up(spec, read)
-    if spec.resources:
-        total |= {
-            name: value for name, value in _positive(spec.resources.limits).items() if is_pod_level(name)
-        }
+def _limits(spec: PodSpec, read: Callable[[Container], Thousandths], pod_level: Thousandths) -> Amounts:
+    total = _add_up(spec, read) | pod_level
     overhead = _read(spec.overhead)
     return _rounded({name: value and value + overhead.get(name, 0) for name, value in total.items()})
 
@@ -109,16 +105,28 @@ def _add_up(spec: PodSpec, read: Callable[[Container], Thousandths]) -> Thousand
     return _largest([running, *peaks]) if peaks else running
 
 
+def _status_of(container: Container, status: PodStatus) -> ContainerStatus | None:
+    """Only what runs beside the main containers can be resized."""
+    for each in status.container_statuses + (status.init_container_statuses if container.is_sidecar else ()):
+        if each.name == container.name:
+            return each
+    return None
+
+
 def _requests_reader(status: PodStatus, defaults: Thousandths) -> Callable[[Container], Thousandths]:
-    resized = {each.name: each for each in status.container_statuses}
-    sidecars = {each.name: each for each in status.init_container_statuses}
+    def read(container: Container) -> Thousandths:
+        return defaults | _current_requests(container.resources, _status_of(container, status), status)
+
+    return read
+
+
+def _limits_reader(status: PodStatus) -> Callable[[Container], Thousandths]:
+    def counted(resources: Resources) -> Thousandths:
+        return _read(resources.requests) | _positive(resources.limits)
 
     def read(container: Container) -> Thousandths:
-        seen = resized.get(container.name) or (sidecars.get(container.name) if container.is_sidecar else None)
-        wanted = container.resources.requests
-        if seen is None:
-            return defaults | _read(wanted)
-        return defaults | _during_resize(wanted, seen.resources, seen.allocated_resources, status)
+        seen, wanted = _status_of(container, status), counted(container.resources)
+        return _during_resize(wanted, counted(seen.resources), status) if seen and seen.resources else wanted
 
     return read
 
@@ -126,18 +134,30 @@ def _requests_reader(status: PodStatus, defaults: Thousandths) -> Callable[[Cont
 def _pod_level(spec: PodSpec, status: PodStatus) -> Thousandths:
     if not spec.resources:
         return {}
-    wanted = spec.resources.requests
-    held = _during_resize(wanted, status.resources, status.allocated_resources, status)
-    return {name: value for name, value in held.items() if name in wanted and is_pod_level(name)}
+    held = _current_requests(spec.resources, status, status)
+    return {
+        name: value for name, value in held.items() if name in spec.resources.requests and is_pod_level(name)
+    }
 
 
-def _during_resize(
-    wanted: Quantities, actual: Resources | None, allocated: Quantities, status: PodStatus
+def _pod_level_limits(spec: PodSpec, status: PodStatus) -> Thousandths:
+    wanted = _positive(spec.resources.limits) if spec.resources else {}
+    held = _during_resize(wanted, _positive(status.resources.limits), status) if status.resources else wanted
+    return {name: held.get(name, value) for name, value in wanted.items() if is_pod_level(name)}
+
+
+def _current_requests(
+    wanted: Resources, seen: ContainerStatus | PodStatus | None, status: PodStatus
 ) -> Thousandths:
-    if actual is None:
-        return _read(wanted)
-    held = [_read(actual.requests), _read(allocated)]
-    return _largest(held if status.resize_infeasible else [*held, _read(wanted)])
+    if seen is None or seen.resources is None:
+        return _read(wanted.requests)
+    actual = _largest([_read(seen.resources.requests), _read(seen.allocated_resources)])
+    return _during_resize(_read(wanted.requests), actual, status)
+
+
+def _during_resize(wanted: Thousandths, actual: Thousandths, status: PodStatus) -> Thousandths:
+    """The pod may have either, unless the kubelet has turned the resize down."""
+    return actual if status.resize_infeasible else _largest([actual, wanted])
 
 
 def _finish(spec: PodSpec, total: Thousandths) -> Amounts:

@@ -54,6 +54,56 @@ def test_cpu_requested(obj, millicores):
     assert demand(obj).requests == {"cpu": millicores, "pods": 1}
 
 
+def limited(name, memory):
+    return {"name": name, "resources": {"requests": {"memory": "1G"}, "limits": {"memory": memory}}}
+
+
+def resizing(wanted, actual, *conditions):
+    status = {"containerStatuses": [limited("main", actual)], "conditions": list(conditions)}
+    return pod("p", containers=[limited("main", wanted)], status=status)
+
+
+LIMIT_CASES = {
+    "being lowered": (resizing("2G", "16G"), 16),
+    "lowered": (resizing("2G", "2G"), 2),
+    "being raised": (resizing("16G", "2G"), 16),
+    "a raise that is infeasible": (resizing("90G", "2G", INFEASIBLE), 2),
+    "a status that shows no resources yet": (
+        pod("p", containers=[limited("main", "2G")], status={"containerStatuses": [{"name": "main"}]}),
+        2,
+    ),
+    "one container up and another down": (
+        pod(
+            "p",
+            containers=[limited("a", "2G"), limited("b", "8G")],
+            status={"containerStatuses": [limited("a", "8G"), limited("b", "2G")]},
+        ),
+        16,
+    ),
+    "a sidecar's": (
+        pod(
+            "p",
+            initContainers=[limited("s", "2G") | {"restartPolicy": "Always"}],
+            status={"initContainerStatuses": [limited("s", "16G")]},
+        ),
+        16,
+    ),
+    "the pod's own": (
+        pod(
+            "p",
+            resources=limited("", "2G")["resources"],
+            status={"resources": limited("", "16G")["resources"]},
+        ),
+        16,
+    ),
+}
+
+
+@pytest.mark.parametrize(("obj", "gigabytes"), LIMIT_CASES.values(), ids=LIMIT_CASES)
+def test_the_memory_limit_counted(obj, gigabytes):
+    assert demand(obj).limits["memory"] == gigabytes * 10**9
+
+
 def test_a_sum_is_rounded_once():
     halves = [container(name, memory="500m") for name in "ab"]
     assert demand(pod("p", containers=halves)).requests["memory"] == 1

@@ -289,3 +289,15 @@ def test_preemption_frees_a_shared_counter_and_the_nomination_keeps_it():
     assert world.evicted == ["low"]
     assert world.remove("low").feasible(pod("rival", requests={LICENCE: 1})) == set()
     assert world.run() == {"p": "a"}
+
+
+def test_a_lowered_limit_makes_room_only_once_the_kubelet_has_applied_it():
+    def resized(actual):
+        status = {"containerStatuses": [{"name": "main", "resources": {"limits": {"memory": actual}}}]}
+        return pod("old", memory="1G", limits={"memory": "2G"}, node="n", status=status)
+
+    world = World(
+        policy(nodePools=[{"maxLimitRatio": {"memory": 1}}]), node("n", memory="16G"), resized("16G")
+    )
+    assert world.add(pod("new", memory="1G", limits={"memory": "8G"})).run() == {}
+    assert world.add(resized("2G")).run() == {"new": "n"}
