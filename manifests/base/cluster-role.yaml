@@ -29,6 +29,13 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  # What the API server will add to a DaemonSet's pods. Only reserveForDaemonSets needs these.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
   # Binding a pod, and the volumes that wait for it.
   - apiGroups: [""]
     resources: [pods/binding]

@@ -17,6 +17,7 @@ from scheduler.cache.allocator import Allocator
 from scheduler.cache.census import Census
 from scheduler.cache.changes import Change
 from scheduler.cache.columns import Ledger, Slots, Tally
+from scheduler.cache.daemon_sets import DaemonSets
 from scheduler.cache.disruption import DisruptionBudgets
 from scheduler.cache.gangs import Gangs
 from scheduler.cache.holds import Hold, Holds
@@ -30,7 +31,7 @@ from scheduler.model.meta import Object
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import HostPort
-from scheduler.model.workloads import DaemonSet, PodDisruptionBudget, PodGroup
+from scheduler.model.workloads import PodDisruptionBudget, PodGroup
 
 _Allocator = TypeVar("_Allocator", bound=Allocator[Any])
 _NOWHERE = -1
@@ -54,6 +55,7 @@ class Cluster:
         self.ports: Tally[HostPort] = Tally()
         self.priorities: Tally[tuple[int, str]] = Tally()
         """By priority and scheduler name."""
+        self.daemon_sets = DaemonSets()
         self.daemon_pods: Tally[str] = Tally()
         self.daemon_memo = Memo(4)
         self.peers = PodCounts(slots)
@@ -133,8 +135,8 @@ class Cluster:
             if self.workloads.put_namespace(key, labels):
                 self.shared.assign(key, labels, self.policy.budgets)
                 self._note(Change.NAMESPACES)
-        elif kind == "DaemonSet":
-            if self.workloads.put_daemon_set(key, obj if isinstance(obj, DaemonSet) else None):
+        elif kind in self.daemon_sets.kinds:
+            if self.daemon_sets.put(kind, key, obj):
                 self.daemon_memo.clear()
                 self._note(Change.DAEMON_SETS)
         elif kind == "PodDisruptionBudget":

@@ -1,19 +1,13 @@
-"""Namespaces, and the objects that select pods: Services, controllers and DaemonSets."""
+"""Namespaces, and the objects that select pods: Services and controllers."""
 
 from typing import Any
 
-import msgspec
-
 from scheduler.cache.memo import Memo
 from scheduler.model.constraints import PodTerm
-from scheduler.model.defaulting import daemon_tolerations, default_requests
 from scheduler.model.meta import Object
-from scheduler.model.quantity import QuantityError
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING, Labels, Selector, compile_selector
-from scheduler.model.shape import Shape, shape_of
 from scheduler.model.workloads import (
-    DaemonSet,
     ReplicaSet,
     ReplicationController,
     Service,
@@ -26,8 +20,6 @@ _CONTROLLERS = {("v1", "ReplicationController"), ("apps/v1", "ReplicaSet"), ("ap
 class Workloads:
     def __init__(self) -> None:
         self.namespaces: dict[str, Labels] = {}
-        self.daemon_sets: dict[str, Shape] = {}
-        """The shape of the pod that each would make."""
         self._by_namespace: dict[tuple[str, str], dict[str, Any]] = {}
         self._memo = Memo(2048)
 
@@ -56,12 +48,6 @@ class Workloads:
 
     def put_namespace(self, name: str, labels: Labels | None) -> bool:
         return self._put(self.namespaces, name, labels)
-
-    def put_daemon_set(self, key: str, daemon_set: DaemonSet | None) -> bool:
-        old, new = self.daemon_sets.pop(key, None), _daemon_shape(daemon_set) if daemon_set else None
-        if new:
-            self.daemon_sets[key] = new
-        return (old and old.key) != (new and new.key)
 
     def put_selecting(self, kind: str, key: str, obj: Object | None) -> bool:
         namespace, _, name = key.partition("/")
@@ -104,14 +90,3 @@ def _selection(obj: Object | None) -> Selector | None:
         case ReplicaSet() | StatefulSet() if obj.spec.selector:
             return compile_selector(obj.spec.selector)
     return None
-
-
-def _daemon_shape(daemon_set: DaemonSet) -> Shape | None:
-    if daemon_set.metadata.deletion_timestamp:
-        return None
-    try:
-        spec = default_requests(daemon_set.spec.template.spec)
-        spec.tolerations += daemon_tolerations(host_network=spec.host_network)
-        return shape_of(spec, daemon_set.metadata.namespace)
-    except (QuantityError, msgspec.ValidationError):
-        return None

@@ -15,7 +15,7 @@ from prometheus_client import REGISTRY
 
 from scheduler.controller.binder import Binder
 from scheduler.controller.evictor import Evictor
-from scheduler.controller.feed import Feed
+from scheduler.controller.feed import POLICY_KIND, Feed
 from scheduler.controller.memory import keep_tidy
 from scheduler.controller.operator import run_operator
 from scheduler.controller.permissions import check_write_permissions
@@ -68,6 +68,7 @@ class Controller:
         self._news = asyncio.Event()
         self._leadership_changed = asyncio.Event()
         self._synced = self._stopping = False
+        self._missed: list[str] = []
         self._guard: Callable[[], bool] = lambda: False
         """Whether what is decided now may still be sent. Each term has its own, which never comes back."""
         self._reporter = Reporter(api, engine, lambda: self._guard())
@@ -137,12 +138,24 @@ class Controller:
             self._binder.pods_changed()
         elif kind == "Node" or any(kind in each.kinds for each in self.engine.cluster.allocators):
             self._binder.deliverer.notice()
+        elif kind in ("", POLICY_KIND) and self._synced:
+            self._name_missing_permissions()
+
+    def _name_missing_permissions(self) -> None:
+        if (missed := self._feed.missed) and missed != self._missed:
+            log.warning(
+                "Loadline has no permission to list and watch %s, so reserveForDaemonSets leaves out "
+                "what they add to a DaemonSet's pods. Apply the current ClusterRole",
+                " and ".join(missed),
+            )
+        self._missed = missed
 
     async def _work(self) -> None:
         await self._feed.synced()
         await check_write_permissions(self.api)
         gc.freeze()
         self._synced = True
+        self._name_missing_permissions()
         cluster = self.engine.cluster
         log.info("Following %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
         if self._elector is None:

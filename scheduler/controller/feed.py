@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import msgspec
 
+from scheduler.cache.daemon_sets import DEFAULTING_KINDS
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
 from scheduler.kube.client import ApiClient
@@ -125,7 +126,10 @@ class _PolicyStore(_Store):
 
 
 class Feed:
-    """`on_change` is called with the kind after each object, and when a watch fails or recovers."""
+    """`on_change` is called with the kind after each object, and when a watch fails or recovers.
+
+    It does without those of the `dispensable` kinds that it may not read.
+    """
 
     def __init__(
         self,
@@ -133,13 +137,14 @@ class Feed:
         engine: Engine,
         *,
         follow_policy: bool,
+        dispensable: Collection[str] = DEFAULTING_KINDS,
         watch_timeout: float = 30.0,
         audit_period: float = 1800.0,
         on_change: Callable[[str], None] = lambda kind: None,
     ) -> None:
         self.live = False
         """Whether the engine knows all that the API server does."""
-        self._on_change = on_change
+        self._engine, self._on_change = engine, on_change
         stores = {"Pod": _PodStore, "Node": _NodeStore, POLICY_KIND: _PolicyStore}
         kinds: dict[str, Any] = KINDS | ({POLICY_KIND: _Document} if follow_policy else {})
         own_policy = f"metadata.name={engine.scheduler_name}"
@@ -152,6 +157,7 @@ class Feed:
                 store,
                 field_selector=own_policy if kind == POLICY_KIND else None,
                 optional=kind in _CUSTOM_KINDS,
+                dispensable=kind in dispensable,
                 watch_timeout=watch_timeout,
                 audit_period=audit_period,
                 on_state=self._state_changed,
@@ -163,6 +169,13 @@ class Feed:
     def stalled_for(self) -> float:
         """For how many seconds the watch that is furthest behind has got nowhere. 0 while it is live."""
         return max(each.stalled_for for each in self._reflectors)
+
+    @property
+    def missed(self) -> list[str]:
+        """The resources that it may not read, and that could change a decision under the present policy."""
+        matter = self._engine.cluster.policy.reserve_for_daemon_sets
+        forbidden = (each.resource for each in self._reflectors if each.forbidden)
+        return sorted(each.plural for each in forbidden if matter or each.kind not in DEFAULTING_KINDS)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from scheduler.files.manifests import Object
 from scheduler.model import quantity
+from scheduler.model.meta import Body
 from scheduler.model.selectors import LabelSelector, compile_selector
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
@@ -16,7 +16,7 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 class NewClaims:
     """Stands in for the default-class admission plugin, the volume controller and the provisioners."""
 
-    def __init__(self, classes: Iterable[Object], volumes: Iterable[Object], *, whole_cluster: bool) -> None:
+    def __init__(self, classes: Iterable[Body], volumes: Iterable[Body], *, whole_cluster: bool) -> None:
         """Unless they are the `whole_cluster`'s, a class that is not among `classes` may still exist."""
         self._classes = {each["metadata"]["name"]: each for each in classes}
         self._free = {each["metadata"]["name"]: each for each in volumes}
@@ -30,7 +30,7 @@ class NewClaims:
         # How many volumes were made up. Where a provisioner would put them cannot be known.
         self.assumed = 0
 
-    def settle(self, claim: Object) -> list[Object]:
+    def settle(self, claim: Body) -> list[Body]:
         """The claim and the volume bound to it, or the claim alone if it waits for its pod or in vain."""
         spec = {"volumeMode": "Filesystem"} | claim["spec"]
         if self._default:
@@ -55,12 +55,12 @@ class NewClaims:
             return [claim]
         return self._bind(claim, volume)
 
-    def _would_appear(self, spec: Object, storage_class: Object) -> bool:
+    def _would_appear(self, spec: Body, storage_class: Body) -> bool:
         if storage_class and not spec.get("volumeName"):
             return bool(storage_class.get("provisioner") != _NO_PROVISIONER)
         return not self._whole_cluster
 
-    def _bind(self, claim: Object, volume: Object) -> list[Object]:
+    def _bind(self, claim: Body, volume: Body) -> list[Body]:
         metadata, bound = claim["metadata"], {"status": {"phase": "Bound"}}
         reference = {"namespace": metadata["namespace"], "name": metadata["name"]}
         volume = volume | {"kind": "PersistentVolume", "spec": volume["spec"] | {"claimRef": reference}}
@@ -70,11 +70,11 @@ class NewClaims:
         return [claim | bound, volume | bound]
 
 
-def _size(amounts: Object | None) -> int:
+def _size(amounts: Body | None) -> int:
     return quantity.milli((amounts or {}).get("storage", 0))
 
 
-def _serves(volume: Object, claim: Object) -> bool:
+def _serves(volume: Body, claim: Body) -> bool:
     have, want = volume["spec"], claim["spec"]
     if want.get("volumeName"):
         return bool(want["volumeName"] == volume["metadata"]["name"])

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from scheduler.analysis.plan.daemons import Daemons, pinned
 from scheduler.analysis.plan.planner import Wanted
-from scheduler.files.admission import with_label_keys
-from scheduler.files.manifests import Manifest, Object, decoded
+from scheduler.files.manifests import Manifest, decoded
 from scheduler.files.workloads import TEMPLATE_HASH, Workload, uid_for
+from scheduler.model.admission import with_label_keys
 from scheduler.model.errors import UserError
-from scheduler.model.meta import Meta, Owner
+from scheduler.model.meta import Body, Meta, Owner
 from scheduler.model.pod import Pod
 from scheduler.model.record import PodRecord, record_of
 from scheduler.model.selectors import Labels
@@ -61,7 +61,7 @@ class Expansion:
                 raise UserError(
                     f"{manifest}: its replicas make {total:,} pods in all, past the limit of {MAX_PODS:,}"
                 )
-        self.claims: list[tuple[Manifest, Object]] = []
+        self.claims: list[tuple[Manifest, Body]] = []
         self.placed: list[PodRecord] = []
         """Pods that name their node, or have ended."""
 
@@ -96,7 +96,7 @@ class Expansion:
                 else:
                     yield Wanted(record, f"{manifest.kind}/{manifest.name}")
 
-    def _decoded(self, manifest: Manifest, pod: Object) -> Pod:
+    def _decoded(self, manifest: Manifest, pod: Body) -> Pod:
         metadata = pod["metadata"]
         metadata.setdefault("uid", uid_for("Pod", manifest.namespace, metadata["name"]))
         if not (manifest.stored and manifest.kind == "Pod"):

@@ -12,8 +12,8 @@ from scheduler.files.checkers import FieldError, Findings, nearest, spell, witho
 from scheduler.files.documents import Document
 from scheduler.files.schema import SCHEMAS
 from scheduler.model.errors import UserError
+from scheduler.model.meta import Body
 
-Object = dict[str, Any]
 _Struct = TypeVar("_Struct")
 
 _GROUPS = {kind: schema.api_version.rpartition("/")[0] for kind, schema in SCHEMAS.items()}
@@ -27,7 +27,7 @@ class Manifest(NamedTuple):
     kind: str
     namespace: str
     name: str
-    body: Object
+    body: Body
     # An API server wrote it, so it has been through defaulting and admission.
     stored: bool
 
@@ -74,14 +74,14 @@ def decoded(body: Any, struct: type[_Struct], source: object) -> _Struct:
         raise UserError(f"{source}: {error}") from error
 
 
-def tidied(stored: Object) -> Object:
+def tidied(stored: Body) -> Body:
     """An object straight from an API server needs no check, only the form that checked ones have."""
     stored.get("metadata", {}).pop("managedFields", None)
-    tidy: Object = without_nulls(stored)
+    tidy: Body = without_nulls(stored)
     return tidy
 
 
-def _unlisted(where: str, value: Any, implied: Object) -> Iterator[tuple[str, Object]]:
+def _unlisted(where: str, value: Any, implied: Body) -> Iterator[tuple[str, Body]]:
     if isinstance(value, list):
         items, implied = value, {}
     elif not isinstance(value, dict):
@@ -99,7 +99,7 @@ def _unlisted(where: str, value: Any, implied: Object) -> Iterator[tuple[str, Ob
             yield from _unlisted(f"{where}{_ITEM}{index + 1}", item, implied)
 
 
-def _items(where: str, listed: Object) -> list[Any]:
+def _items(where: str, listed: Body) -> list[Any]:
     if strays := sorted(listed.keys() - {"apiVersion", "kind", "metadata", "items"}):
         raise UserError(f"{where}: {strays[0]}: a List holds only items. Check the indentation")
     items = listed.get("items") or []
@@ -108,7 +108,7 @@ def _items(where: str, listed: Object) -> list[Any]:
     return items
 
 
-def _is_read(where: str, body: Object) -> bool:
+def _is_read(where: str, body: Body) -> bool:
     """Whether the kind bears on scheduling. A slip in `kind` or `apiVersion` must not hide a workload."""
     for name in ("kind", "apiVersion"):
         if not isinstance(body.get(name), str) or not body[name]:
@@ -135,7 +135,7 @@ def _is_read(where: str, body: Object) -> bool:
     return False
 
 
-def _checked(where: str, body: Object, namespace: str, found: Manifests) -> Manifest:
+def _checked(where: str, body: Body, namespace: str, found: Manifests) -> Manifest:
     kind, schema = body["kind"], SCHEMAS[body["kind"]]
     written = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
     findings = Findings(stored="uid" in written and "resourceVersion" in written)

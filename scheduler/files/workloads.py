@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from scheduler.files.manifests import Manifest, Object
+from scheduler.files.manifests import Manifest
 from scheduler.model.errors import UserError
+from scheduler.model.meta import Body
 
 WORKLOAD_KINDS = frozenset(
     {"Pod", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob"}
@@ -24,7 +25,7 @@ def uid_for(kind: str, namespace: str, name: str) -> str:
     return f"planned:{kind}:{namespace}:{name}"
 
 
-def owned_by(api_version: str, kind: str, name: str, uid: str) -> list[Object]:
+def owned_by(api_version: str, kind: str, name: str, uid: str) -> list[Body]:
     return [{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": True}]
 
 
@@ -34,10 +35,10 @@ class Workload:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
         kind, body = manifest.kind, manifest.body
-        self._settings: Object = body["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else body["spec"]
+        self._settings: Body = body["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else body["spec"]
         template = body if kind == "Pod" else self._settings["template"]
-        self.spec: Object = template["spec"]
-        self._metadata: Object = template.get("metadata", {})
+        self.spec: Body = template["spec"]
+        self._metadata: Body = template.get("metadata", {})
         if kind != "Pod":
             self._check_selector()
             self._hash = _digest(template)
@@ -74,7 +75,7 @@ class Workload:
             return labels | {_JOB_PREFIX + key: value for key, value in labels.items()}
         return {}
 
-    def _owners(self) -> list[Object]:
+    def _owners(self) -> list[Body]:
         kind, name = self.manifest.kind, self.manifest.name
         if kind == "Deployment":
             kind, name = "ReplicaSet", f"{name}-{self._hash}"
@@ -83,7 +84,7 @@ class Workload:
         uid = uid_for(kind, self.manifest.namespace, name)
         return owned_by(self.manifest.body["apiVersion"], kind, name, uid)
 
-    def controller(self) -> Object | None:
+    def controller(self) -> Body | None:
         """The pods' direct owner, where the scheduler reads it: to spread them, or to hold room for them."""
         if self.manifest.kind in ("Pod", "Job", "CronJob"):
             return None
@@ -128,7 +129,7 @@ class Workload:
         first = self._settings.get("ordinals", {}).get("start", 0)
         return [f"{self.manifest.name}-{index}" for index in range(first, first + count)]
 
-    def pods(self, count: int) -> Iterator[Object]:
+    def pods(self, count: int) -> Iterator[Body]:
         for name in self.names(count):
             pod, index = self.pod(name), name.rpartition("-")[2]
             if self.manifest.kind == "StatefulSet":
@@ -140,11 +141,11 @@ class Workload:
                 pod["metadata"]["labels"] = self._metadata["labels"] | own
             yield pod
 
-    def pod(self, name: str) -> Object:
+    def pod(self, name: str) -> Body:
         status = self.manifest.body.get("status", {}) if self.manifest.kind == "Pod" else {}
         return {"metadata": self._metadata | {"name": name}, "spec": self.spec, "status": status}
 
-    def _claim_templates(self) -> dict[str, Object]:
+    def _claim_templates(self) -> dict[str, Body]:
         templates = {}
         for index, template in enumerate(self._settings.get("volumeClaimTemplates", ())):
             if not (name := template.get("metadata", {}).get("name")):
@@ -154,7 +155,7 @@ class Workload:
             templates[name] = template
         return templates
 
-    def _with_claims(self, pod_name: str) -> Object:
+    def _with_claims(self, pod_name: str) -> Body:
         if not (templates := self._claim_templates()):
             return self.spec
         claimed = [
@@ -163,7 +164,7 @@ class Workload:
         others = [volume for volume in self.spec.get("volumes", ()) if volume["name"] not in templates]
         return self.spec | {"volumes": claimed + others}
 
-    def claims(self, pod: Object) -> Iterator[Object]:
+    def claims(self, pod: Body) -> Iterator[Body]:
         """The claims that controllers create for one of this workload's pods."""
         metadata = pod["metadata"]
         if not pod["spec"].get("volumes"):
@@ -176,7 +177,7 @@ class Workload:
                 template = volume["ephemeral"]["volumeClaimTemplate"]
                 yield self._claim(f"{metadata['name']}-{volume['name']}", template, owners)
 
-    def _claim(self, name: str, template: Object, owners: list[Object]) -> Object:
+    def _claim(self, name: str, template: Body, owners: list[Body]) -> Body:
         metadata = {"name": name, "namespace": self.manifest.namespace, "ownerReferences": owners}
         return {
             "apiVersion": "v1",

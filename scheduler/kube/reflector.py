@@ -45,7 +45,10 @@ def _reached(version: str | None, target: str) -> bool:
 
 
 class Reflector(Generic[T]):
-    """`on_state` is called with `live` whenever that changes.
+    """`on_state` is called with `live` whenever that changes, or `forbidden` does.
+
+    An `optional` resource need not be served. A `dispensable` one may be forbidden: it then counts as live
+    with what is known of it, and is asked for again after each `watch_timeout`.
 
     A silent watch is noticed within `watch_timeout` plus a sixth of it, or plus 2 s if that is more.
     """
@@ -59,15 +62,17 @@ class Reflector(Generic[T]):
         *,
         field_selector: str | None = None,
         optional: bool = False,
+        dispensable: bool = False,
         watch_timeout: float = 30.0,
         audit_period: float = 1800.0,
         on_state: Callable[[bool], None] = lambda live: None,
     ) -> None:
         self.resource = resource
         self.live = False
+        self.forbidden = False
         self._collection = Collection(api, resource, field_selector, max(2 * watch_timeout, 10.0))
         self._mirror = Mirror(resource, kind, store)
-        self._optional = optional
+        self._optional, self._dispensable = optional, dispensable
         self._watch_seconds = max(math.floor(watch_timeout), 1)
         self._audit_period = audit_period
         self._on_state = on_state
@@ -132,12 +137,25 @@ class Reflector(Generic[T]):
             await asyncio.sleep(_CRD_POLL_PERIOD)
         except (NoReply, Refused) as error:
             self._interruptible = None
+            if self._dispensable and isinstance(error, Refused) and error.status == 403:
+                return await self._do_without(waiting)
             self._failed(error)
             await asyncio.sleep(
                 min(0.05 * 2 ** min(self._failures, 10), _LONGEST_BACKOFF) * random.uniform(0.5, 1)
             )
         finally:
             self._interruptible = None
+
+    async def _do_without(self, waiting: list[asyncio.Event]) -> None:
+        self._version = None
+        self._set_forbidden(True)
+        self._caught_up(waiting)
+        await asyncio.sleep(self._watch_seconds)
+
+    def _set_forbidden(self, forbidden: bool) -> None:
+        if forbidden != self.forbidden:
+            self.forbidden = forbidden
+            self._on_state(self.live)
 
     async def _replay(self) -> bool:
         """Tries to spare a long list, by watching until an event or bookmark has the server's version."""
@@ -187,6 +205,7 @@ class Reflector(Generic[T]):
         began = self._heard = time.monotonic()
         async with aclosing(watch(self._collection, self._version, self._watch_seconds)) as stream:
             await anext(stream)
+            self._set_forbidden(False)
             self._caught_up(waiting)
             async for events in stream:
                 self._heard = time.monotonic()

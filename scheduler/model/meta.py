@@ -1,11 +1,15 @@
 """What every Kubernetes object shares. Structs here and in sibling modules name only the fields we read."""
 
+from typing import Any
+
 import msgspec
 
 from scheduler.model.quantity import Quantity
 
 Quantities = dict[str, Quantity]
 Amounts = dict[str, int]
+Body = dict[str, Any]
+"""An object, or a part of one, as plain values."""
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False):

@@ -4,8 +4,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler.model.meta import Object, Wire
-from scheduler.model.pod import PodSpec
+from scheduler.model.meta import Body, Object, Wire
 from scheduler.model.selectors import LabelSelector
 
 
@@ -38,7 +37,8 @@ class StatefulSet(Object):
 
 
 class PodTemplate(Wire):
-    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    spec: Body = {}
+    """As written, since admission has yet to add to it."""
 
 
 class DaemonSetSpec(Wire):
@@ -47,6 +47,15 @@ class DaemonSetSpec(Wire):
 
 class DaemonSet(Object):
     spec: DaemonSetSpec = msgspec.field(default_factory=DaemonSetSpec)
+
+
+class LimitRange(Object):
+    spec: Body = {}
+
+
+class RuntimeClass(Object):
+    overhead: Body = {}
+    scheduling: Body = {}
 
 
 class DisruptionStatus(Wire):

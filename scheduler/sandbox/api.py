@@ -14,7 +14,8 @@ from urllib.parse import urlencode
 import msgspec
 import urllib3
 
-Object = dict[str, Any]
+from scheduler.model.meta import Body
+
 Unreachable = urllib3.exceptions.HTTPError
 
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -70,8 +71,8 @@ class Api:
             raise ApiError(response.status, f"{method} {path}: {response.data.decode()}")
         return response
 
-    def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
-        return msgspec.json.decode(self.send(method, path, body, **options).data, type=Object)
+    def request(self, method: str, path: str, body: object = None, **options: Any) -> Body:
+        return msgspec.json.decode(self.send(method, path, body, **options).data, type=Body)
 
     def path(self, kind: str, name: str = "", namespace: str | None = "default", version: str = "") -> str:
         """`namespace=None` means every namespace; `version` is an apiVersion other than the preferred."""
@@ -94,10 +95,10 @@ class Api:
                         self._resources.setdefault(resource.plural, resource)
                         self._resources.setdefault(entry["responseKind"]["kind"].lower(), resource)
 
-    def _path_of(self, obj: Object, name: str = "") -> str:
+    def _path_of(self, obj: Body, name: str = "") -> str:
         return self.path(obj["kind"], name, obj["metadata"].get("namespace", "default"), obj["apiVersion"])
 
-    def create(self, obj: Object) -> Object:
+    def create(self, obj: Body) -> Body:
         """The server drops the status of most kinds on creation, so a given status is written after."""
         created = self.request("POST", self._path_of(obj), obj, fieldValidation="Strict")
         if obj.get("status") and obj["kind"] != "Node":
@@ -106,12 +107,12 @@ class Api:
             return self.patch(obj["kind"], f"{metadata['name']}/status", status, metadata.get("namespace"))
         return created
 
-    def create_all(self, objects: Iterable[Object]) -> builtins.list[Object]:
+    def create_all(self, objects: Iterable[Body]) -> builtins.list[Body]:
         """Creates in parallel, so in no set order."""
         with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
             return list(pool.map(self.create, objects))
 
-    def apply(self, obj: Object) -> Object:
+    def apply(self, obj: Body) -> Body:
         return self.request(
             "PATCH",
             self._path_of(obj, obj["metadata"]["name"]),
@@ -121,11 +122,11 @@ class Api:
             force="true",
         )
 
-    def get(self, kind: str, name: str, namespace: str = "default") -> Object:
+    def get(self, kind: str, name: str, namespace: str = "default") -> Body:
         return self.request("GET", self.path(kind, name, namespace))
 
-    def list(self, kind: str, namespace: str | None = None, **query: object) -> builtins.list[Object]:
-        items: list[Object] = self.request("GET", self.path(kind, namespace=namespace), **query)["items"]
+    def list(self, kind: str, namespace: str | None = None, **query: object) -> builtins.list[Body]:
+        items: list[Body] = self.request("GET", self.path(kind, namespace=namespace), **query)["items"]
         return items
 
     def patch(
@@ -136,7 +137,7 @@ class Api:
         namespace: str | None = "default",
         *,
         strategy: str = "merge",
-    ) -> Object:
+    ) -> Body:
         """`name` may end in a subresource, as in `web/status`. Other strategies: strategic-merge, json."""
         path = self.path(kind, name, namespace)
         return self.request("PATCH", path, change, content_type=f"application/{strategy}-patch+json")
@@ -152,6 +153,6 @@ class Api:
         return self.send("GET", self.path(kind, namespace=None), stream=True, **query)
 
 
-def changes(watch: urllib3.BaseHTTPResponse) -> Iterator[Object]:
+def changes(watch: urllib3.BaseHTTPResponse) -> Iterator[Body]:
     for line in watch:
-        yield msgspec.json.decode(line, type=Object)
+        yield msgspec.json.decode(line, type=Body)

@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from scheduler.model.meta import Body
 from scheduler.sandbox import keys
-from scheduler.sandbox.api import Api, ApiError, Object, Unreachable
+from scheduler.sandbox.api import Api, ApiError, Unreachable
 from scheduler.sandbox.binaries import program
 from scheduler.sandbox.workspace import Process, Workspace
 
@@ -60,7 +61,7 @@ class ControlPlane:
         }
         return self._write(config, path)
 
-    def _write(self, document: Object, path: Path | None = None) -> Path:
+    def _write(self, document: Body, path: Path | None = None) -> Path:
         path = path or Path(tempfile.mkdtemp(dir=self.folder), "config.json")
         path.write_text(json.dumps(document, indent=2))
         return path
@@ -135,7 +136,7 @@ class ControlPlane:
         shutil.move(self.folder / "etcd", destination)
 
     def start_kube_scheduler(
-        self, config: Object | None = None, *, flags: Sequence[str] = (), log_file: Path | None = None
+        self, config: Body | None = None, *, flags: Sequence[str] = (), log_file: Path | None = None
     ) -> Process:
         """`config` holds KubeSchedulerConfiguration fields. By default there is no rate limit or Lease."""
         config = config or {}

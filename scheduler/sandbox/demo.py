@@ -4,7 +4,8 @@ import json
 import sys
 from typing import NamedTuple
 
-from scheduler.sandbox.api import Api, Object
+from scheduler.model.meta import Body
+from scheduler.sandbox.api import Api
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.workspace import Process
 
@@ -91,12 +92,12 @@ def _place(api: Api, scheduler: Process, scheduler_name: str) -> dict[str, Resul
     return {pod.name: place(pod) for pod in PODS}
 
 
-def _verdict(pod: Object) -> Object:
+def _verdict(pod: Body) -> Body:
     conditions = pod["status"].get("conditions", [])
     return next((condition for condition in conditions if condition["type"] == "PodScheduled"), {})
 
 
-def _node_manifest(node: Node) -> Object:
+def _node_manifest(node: Node) -> Body:
     allocatable = {**node.allocatable, "pods": "110"}
     return {
         "apiVersion": "v1",
@@ -110,7 +111,7 @@ def _node_manifest(node: Node) -> Object:
     }
 
 
-def _pod_manifest(pod: Pod, scheduler_name: str) -> Object:
+def _pod_manifest(pod: Pod, scheduler_name: str) -> Body:
     limits = {"memory": pod.memory_limit}
     if COUNTER in pod.requests:
         limits[COUNTER] = pod.requests[COUNTER]

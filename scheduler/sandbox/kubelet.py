@@ -6,7 +6,8 @@ from typing import Self
 
 import urllib3
 
-from scheduler.sandbox.api import Api, ApiError, Object, Unreachable, changes
+from scheduler.model.meta import Body
+from scheduler.sandbox.api import Api, ApiError, Unreachable, changes
 
 _RUNNING_CONDITIONS = [
     {"type": name, "status": "True"} for name in ("Initialized", "ContainersReady", "Ready")
@@ -46,7 +47,7 @@ class Kubelet:
                             self._tend(change["object"])
             self._stopping.wait(0.2)
 
-    def _tend(self, pod: Object) -> None:
+    def _tend(self, pod: Body) -> None:
         metadata = pod["metadata"]
         name, namespace, same_pod = metadata["name"], metadata["namespace"], {"uid": metadata["uid"]}
         try:

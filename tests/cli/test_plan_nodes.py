@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import ZONE, node, pod
-from tests.support.workloads import gang, named, peers, stored, workload
+from tests.support.workloads import gang, limit_range, named, peers, stored, workload
 
 
 def running(name, cpu, on, owner="ReplicaSet/web", **fields):
@@ -138,6 +138,14 @@ ADDITIONS = {
 def test_how_many_more_nodes(plan, objects, count, waiting):
     planned = plan([node("a"), *objects], "--add-nodes-like", "a")
     assert (planned.added, planned.waiting) == (count, waiting)
+
+
+def test_a_new_nodes_daemon_takes_what_a_limit_range_gives_it(plan, cluster):
+    cluster.create_all(
+        [node("a"), limit_range({"defaultRequest": {"cpu": "1"}}), workload("DaemonSet", "logs", pod(""))]
+    )
+    cluster.create_all([pod("busy", 4, node="a"), *(pod(f"p{i}", 2) for i in range(2))])
+    assert plan("--from-cluster", "--kubeconfig", cluster.kubeconfig, "--add-nodes-like", "a").added == 2
 
 
 def test_a_copy_keeps_a_nodes_own_taints_but_not_its_state(plan):

@@ -4,9 +4,11 @@ import re
 
 from tests.deploy.installation import NAMESPACE, PODGROUP_CRD, install, kustomized, pod_group
 from tests.deploy.running_operator import server_metric
+from tests.support.accounts import account
 from tests.support.objects import node, pod, policy, priority_class
 from tests.support.proxy import BINDINGS, LEASE
 from tests.support.waiting import wait_until
+from tests.support.workloads import limit_range, workload
 
 VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 PATH = re.compile(r"/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/[^/]+(?=/))?/([^/]+)(/[^/]+)?(/[^/]+)?")
@@ -95,3 +97,30 @@ def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, lo
     assert [(call.method, call.path) for call in proxy.calls() if call.status in (401, 403)] == []
     answered = [call for call in proxy.calls(LEASE) if call.status]
     assert len(answered) <= election_calls() - before <= len(proxy.calls(LEASE))
+
+
+def test_without_the_permissions_of_reserve_for_daemon_sets_only_that_rule_says_so(cluster, loadline):
+    install(cluster)
+    role = kustomized()["ClusterRole"]
+    narrower = [
+        each for each in role["rules"] if not {"limitranges", "runtimeclasses"} & set(each["resources"])
+    ]
+    assert len(narrower) == len(role["rules"]) - 2
+    token = account(cluster, "narrow", *narrower)
+    cluster.create_all([node("a"), limit_range({"defaultRequest": {"cpu": "1"}}), pod("first", "100m")])
+    cluster.create(workload("DaemonSet", "logs", pod("")))
+    instance = loadline("--watch-timeout=1s", kubeconfig=cluster.plane.write_kubeconfig(token=token))
+    cluster.wait_bound("first")
+    assert "permission" not in instance.log()
+
+    cluster.create(policy(reserveForDaemonSets=True))
+    wait_until(
+        lambda: "no permission to list and watch limitranges and runtimeclasses" in instance.log(),
+        "a warning",
+    )
+
+    lists = instance.metric("loadline_lists_total", resource="limitranges")
+    cluster.patch("ClusterRole", "narrow", {"rules": role["rules"]})
+    wait_until(lambda: instance.metric("loadline_lists_total", resource="limitranges") > lists, "a list")
+    cluster.create(pod("large", "3500m"))
+    assert "keep their remaining cpu for DaemonSet pods" in cluster.wait_unschedulable("large")

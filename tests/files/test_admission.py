@@ -5,8 +5,8 @@ import json
 import pytest
 
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
-from scheduler.files.admission import Admission, with_label_keys
 from scheduler.model import quantity
+from scheduler.model.admission import Admission, with_label_keys
 from scheduler.model.errors import UserError
 from scheduler.sandbox.api import ApiError
 from tests.support.objects import HOSTNAME, container, pod, priority_class

@@ -222,7 +222,7 @@ def test_any_value_anywhere_is_tidied_for_good_or_refused(path, odd):
     for key in path[:-1]:
         holder = holder[key]
     holder[path[-1]] = odd
-    check = SCHEMAS["Deployment"].shape
+    check = SCHEMAS["Deployment"].checker
     try:
         tidy = check(body, None, Findings(stored=False))
     except FieldError:

@@ -18,8 +18,8 @@ from scheduler.analysis.plan.planner import (
     workload_of,
 )
 from scheduler.analysis.rehearsal import rehearsal
+from scheduler.cache.daemon_sets import DaemonSets
 from scheduler.cache.disruption import DisruptionBudgets
-from scheduler.model.defaulting import default_requests
 from scheduler.model.meta import Meta, Owner
 from scheduler.model.node import CORDON, HOSTNAME_LABEL, UNREACHABLE, Node, NodeSpec
 from scheduler.model.pod import Pod
@@ -164,9 +164,12 @@ def add_ons(snapshot: Snapshot, like: str) -> list[Pod]:
     templates = {
         each.template.metadata.key: each.template for each in snapshot.wanted if isinstance(each, Daemons)
     }
+    daemon_sets = DaemonSets()
     for obj in snapshot.objects:
-        if isinstance(obj, DaemonSet) and not obj.metadata.deletion_timestamp:
-            meta, spec = obj.metadata, default_requests(obj.spec.template.spec)
+        if (kind := type(obj).__name__) in daemon_sets.kinds:
+            daemon_sets.put(kind, obj.metadata.key, obj)
+    for meta in (obj.metadata for obj in snapshot.objects if isinstance(obj, DaemonSet)):
+        if spec := daemon_sets.specs.get(meta.key):
             owner = Owner("apps/v1", "DaemonSet", meta.name, meta.uid, controller=True)
             templates.setdefault(
                 meta.key, Pod(Meta(meta.name, meta.namespace, owner_references=(owner,)), spec)

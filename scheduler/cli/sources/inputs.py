@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from scheduler.cli import output
-from scheduler.files.admission import Admission, Rejected, UnknownClass
 from scheduler.files.documents import read_documents
-from scheduler.files.manifests import Manifest, Manifests, Object, read_manifests, tidied
+from scheduler.files.manifests import Manifest, Manifests, read_manifests, tidied
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.model.admission import Admission, Rejected, UnknownClass
 from scheduler.model.errors import UserError
+from scheduler.model.meta import Body
 
 if TYPE_CHECKING:
     from scheduler.cli.sources.live import LiveCluster
@@ -72,7 +73,7 @@ class Inputs:
             workloads = output.count(len(self.left_running), "workload")
             output.note(f"Making no pods for {workloads} listed with the pods that they have")
 
-    def plain(self, *kinds: str) -> dict[str, list[Object]]:
+    def plain(self, *kinds: str) -> dict[str, list[Body]]:
         """The objects of each kind as dicts: the cluster's, overlaid with those of the files."""
         listed = self.cluster.list_all(dict.fromkeys(kinds, dict)) if self.cluster and kinds else {}
         objects = {}

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from scheduler.cli import output
-from scheduler.files.manifests import Object, tidied
+from scheduler.files.manifests import tidied
 from scheduler.kube.client import ApiClient, Lane, NoReply, Refused
 from scheduler.kube.credentials import load_credentials
 from scheduler.kube.decoding import Stub, decode, key_of, stub_of
 from scheduler.kube.listing import Collection, list_all
 from scheduler.kube.resources import BY_KIND
 from scheduler.model.errors import UserError
-from scheduler.model.meta import Meta
+from scheduler.model.meta import Body, Meta
 from scheduler.model.record import PodRecord, unreadable_record
 
 _INDISPENSABLE = ("Node", "Pod")
@@ -26,7 +26,7 @@ _Decoded = TypeVar("_Decoded")
 
 class _PodOutline(msgspec.Struct):
     metadata: Meta
-    spec: Object = {}
+    spec: Body = {}
 
 
 class _Names(msgspec.Struct):
@@ -42,8 +42,8 @@ class LiveCluster:
         # Stand-ins for the pods that `list_all` could not decode, which still take up room.
         self.unreadable_pods: list[PodRecord] = []
 
-    def get(self, kind: str, namespace: str, name: str) -> Object | None:
-        body = asyncio.run(self._get(kind, BY_KIND[kind].path(namespace, name), Object, _PATIENCE))
+    def get(self, kind: str, namespace: str, name: str) -> Body | None:
+        body = asyncio.run(self._get(kind, BY_KIND[kind].path(namespace, name), Body, _PATIENCE))
         return None if body is None else tidied(body)
 
     def names(self, kind: str, namespace: str) -> list[str]:

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from scheduler.analysis.plan.planner import Snapshot, Wanted, engine_of, enqueue
+from scheduler.cache.daemon_sets import DEFAULTING_KINDS
 from scheduler.cli import output
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
-from scheduler.files.admission import Admission
 from scheduler.files.claims import NewClaims
 from scheduler.files.expansion import Expansion, Identity, Replacement
-from scheduler.files.manifests import Manifest, Object, decoded
+from scheduler.files.manifests import Manifest, decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
 from scheduler.model import meta, policy_schema
+from scheduler.model.admission import Admission
 from scheduler.model.errors import UserError
+from scheduler.model.meta import Body
 from scheduler.model.node import Node
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.policy_document import PolicyError, parse_policy, policy_in_force
@@ -41,14 +43,17 @@ def load_engine(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> L
     return Loaded(engine, enqueue(engine, snapshot.wanted))
 
 
-def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Snapshot:
+def load_snapshot(
+    inputs: Inputs, policy: Policy | None, scheduler_name: str, *, adds_nodes: bool = False
+) -> Snapshot:
     """An object in the files takes the place of the cluster's of the same name."""
-    listed: dict[str, list[Any]] = inputs.cluster.list_all(KINDS) if inputs.cluster else {}
+    always = {kind: struct for kind, struct in KINDS.items() if kind not in DEFAULTING_KINDS}
+    listed: dict[str, list[Any]] = inputs.cluster.list_all(always) if inputs.cluster else {}
     running = [record_of(pod) for pod in listed.pop("Pod", ())]
     running += inputs.cluster.unreadable_pods if inputs.cluster else ()
     objects = {(kind, obj.metadata.key): obj for kind, each in listed.items() for obj in each}
 
-    def put(body: Object, source: object) -> None:
+    def put(body: Body, source: object) -> None:
         if struct := KINDS.get(body["kind"]):
             obj = decoded(body, struct, source)
             key = (body["kind"], obj.metadata.key)
@@ -65,7 +70,14 @@ def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) ->
     nodes = _completed_nodes([obj for obj in objects.values() if isinstance(obj, Node)])
 
     replacement, workloads = _topmost(inputs, listed)
-    admission = Admission(inputs.plain(*ADMISSION_KINDS) if workloads else {})
+    in_force = _policy(inputs, scheduler_name) if policy is None else policy
+    # Only what is needed is listed, so that a missing permission is named only where it matters.
+    awaits_daemons = adds_nodes or (isinstance(in_force, Policy) and in_force.reserve_for_daemon_sets)
+    admitting = inputs.plain(*(ADMISSION_KINDS if workloads else DEFAULTING_KINDS if awaits_daemons else ()))
+    for kind in DEFAULTING_KINDS:
+        for body in admitting.get(kind, ()):
+            put(body | {"kind": kind}, kind)
+    admission = Admission(admitting)
     for workload in workloads:
         inputs.admit(workload, admission)
         if controller := workload.controller():
@@ -91,7 +103,7 @@ def load_snapshot(inputs: Inputs, policy: Policy | None, scheduler_name: str) ->
             obj.metadata.labels = obj.metadata.labels | {_NAME_LABEL: obj.metadata.name}
     return Snapshot(
         scheduler_name,
-        _policy(inputs, scheduler_name) if policy is None else policy,
+        in_force,
         nodes,
         [obj for obj in objects.values() if not isinstance(obj, Node)],
         kept + expansion.placed,
@@ -145,7 +157,7 @@ def _running_replicas(inputs: Inputs, workloads: list[Workload]) -> dict[Identit
     return counts
 
 
-def _settled_claims(inputs: Inputs, expansion: Expansion) -> Iterator[tuple[Manifest, Object]]:
+def _settled_claims(inputs: Inputs, expansion: Expansion) -> Iterator[tuple[Manifest, Body]]:
     """The claims that are new, and the volumes that they would be bound to."""
     claims = [(each, each.body) for each in inputs.of_kind(_CLAIM) if not each.stored] + expansion.claims
     if not claims:
@@ -167,7 +179,7 @@ def _settled_claims(inputs: Inputs, expansion: Expansion) -> Iterator[tuple[Mani
         )
 
 
-def _key(body: Object) -> str:
+def _key(body: Body) -> str:
     return f"{body['metadata']['namespace']}/{body['metadata']['name']}"
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Protocol
 
-from scheduler.controller.operator.observed import Body, Observed, StatusPatch
+from scheduler.controller.operator.observed import Observed, StatusPatch
+from scheduler.model.meta import Body
 
 _ENDED = ("Finished", "Failed")
 

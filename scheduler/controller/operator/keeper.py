@@ -10,9 +10,10 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.controller.operator.kopf_watch import WatchEnded, watch
-from scheduler.controller.operator.observed import Body, Observed, Statuses, StatusPatch
+from scheduler.controller.operator.observed import Observed, Statuses, StatusPatch
 from scheduler.kube.client import ApiClient, Lane, NoReply
 from scheduler.kube.resources import Resource
+from scheduler.model.meta import Body
 
 log = logging.getLogger(__name__)
 

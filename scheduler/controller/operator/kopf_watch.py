@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import aiohttp
 
-from scheduler.controller.operator.observed import Body
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.resources import Resource
+from scheduler.model.meta import Body
 
 if TYPE_CHECKING:
     import kopf

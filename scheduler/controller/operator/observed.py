@@ -1,9 +1,9 @@
 """What the operator remembers of a custom resource, and what it may want to write to one."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-Body = dict[str, Any]
+from scheduler.model.meta import Body
 
 
 class Observed(NamedTuple):

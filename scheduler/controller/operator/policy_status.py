@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from scheduler.controller.operator.observed import Body, Observed, StatusPatch
+from scheduler.controller.operator.observed import Observed, StatusPatch
+from scheduler.model.meta import Body
 from scheduler.model.policy import Policy, PolicyUsage
 from scheduler.model.policy_document import PolicyError, parse_policy, parse_resource
 from scheduler.model.quantity import to_quantity

@@ -45,7 +45,7 @@ def checks(attempt: Attempt) -> Iterator[Check]:
 def _leaves_room(attempt: Attempt, resource: str, allowed: Vector) -> Check:
     def share(other: PodRecord, _: int) -> int:
         # A DaemonSet's pod takes the same room whether it is there or awaited.
-        awaited = other.daemon_set in attempt.cluster.workloads.daemon_sets
+        awaited = other.daemon_set in attempt.cluster.daemon_sets.shapes
         return 0 if awaited else other.demand.requests.get(resource, 0)
 
     return within(
@@ -61,7 +61,7 @@ def _leaves_port(key: str, port: HostPort, nodes: Mask) -> Check:
 
 def _awaited(cluster: Cluster) -> Awaited:
     awaited, hosts = Awaited({}, {}, []), np.zeros_like(cluster.nodes.present)
-    for key, shape in cluster.workloads.daemon_sets.items():
+    for key, shape in cluster.daemon_sets.shapes.items():
         missing = _belongs(cluster, shape)
         hosts |= missing
         if counts := cluster.daemon_pods.get(key):

@@ -52,7 +52,7 @@ def summary(source: Source, resource: str, group: str, find: str) -> Json:
 def _warning(source: Source) -> str:
     if problem := source.cluster.policy_problem:
         return f"the scheduling policy has never been accepted: {problem}"
-    return source.feed.warning
+    return source.warning
 
 
 def _total(cluster: Cluster, resource: str) -> Json:

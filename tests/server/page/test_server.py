@@ -174,7 +174,8 @@ def test_a_large_cluster_is_summed_up_without_its_placed_pods():
         cluster=world.cluster,
         server="",
         namespace=None,
-        feed=SimpleNamespace(live=True, warning=""),
+        feed=SimpleNamespace(live=True),
+        warning="",
     )
     data = summary(source, "cpu", HOSTNAME, "")
     assert data["nodes"]["requests"] == [0] * 4999 + [1000]

@@ -6,9 +6,9 @@ from scheduler.cli import options, output
 from scheduler.cli.commands.inspect import text
 from scheduler.cli.commands.inspect.report import report
 from scheduler.cli.sources.inputs import Inputs
-from scheduler.files.admission import Admission
 from scheduler.files.manifests import decoded
 from scheduler.files.workloads import Workload
+from scheduler.model.admission import Admission
 from scheduler.model.cgroups import DEFAULT_PERIOD, Driver, KubeletSettings
 from scheduler.model.errors import UserError
 from scheduler.model.node import Node, NodeStatus

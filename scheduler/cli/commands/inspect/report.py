@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from scheduler.files.manifests import Manifest, Object, decoded
+from scheduler.files.manifests import Manifest, decoded
 from scheduler.model import quantity
 from scheduler.model.cgroups import KubeletSettings, cgroup_name, pod_cgroup
 from scheduler.model.demand import demand_of, pod_limits, pod_requests
 from scheduler.model.downward import BadReference, Readers, downward_values
 from scheduler.model.errors import UserError
-from scheduler.model.meta import Amounts, Quantities
+from scheduler.model.meta import Amounts, Body, Quantities
 from scheduler.model.node import Node
 from scheduler.model.pod import PodSpec, PodStatus, Resources
 from scheduler.model.qos import eviction_requests, obstacles_to_guarantee, qos_class
@@ -17,7 +17,7 @@ from scheduler.model.quantity import CPU, MEMORY
 _UNKNOWN_UID = "<UID>"
 
 
-def report(manifest: Manifest, written: Object, node: Node | None, kubelet: KubeletSettings) -> Object:
+def report(manifest: Manifest, written: Body, node: Node | None, kubelet: KubeletSettings) -> Body:
     """`written` is the spec of the manifest's pods, as the API server would store it."""
     spec = decoded(written, PodSpec, manifest)
     pod = manifest.body if manifest.kind == "Pod" else {}
@@ -61,7 +61,7 @@ def report(manifest: Manifest, written: Object, node: Node | None, kubelet: Kube
     }
 
 
-def _parts(spec: PodSpec) -> Iterator[Object]:
+def _parts(spec: PodSpec) -> Iterator[Body]:
     """All that goes into the totals."""
     parts = [
         ("sidecar" if each.is_sidecar else "init", each.name, each.resources) for each in spec.init_containers

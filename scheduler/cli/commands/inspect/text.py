@@ -1,8 +1,8 @@
 """A pod's report, for people."""
 
 from scheduler.cli import output
-from scheduler.files.manifests import Object
 from scheduler.model.cgroups import NO_QUOTA
+from scheduler.model.meta import Body
 from scheduler.model.qos import QosClass
 from scheduler.model.quantity import CPU, MEMORY, to_quantity
 
@@ -15,7 +15,7 @@ _SUMS = {
 }
 
 
-def show(pod: Object) -> None:
+def show(pod: Body) -> None:
     output.line(f"{pod['kind']} {pod['namespace']}/{pod['name']}", bold=True)
     because = f" ({pod['notGuaranteedBecause'][0]})" if pod["qosClass"] == QosClass.BURSTABLE else ""
     output.line(f"QoS class: {pod['qosClass']}{because}")
@@ -29,10 +29,10 @@ def show(pod: Object) -> None:
         _downward(pod["downwardAPI"])
 
 
-def _resources(pod: Object) -> None:
+def _resources(pod: Body) -> None:
     output.line()
     output.line("Resources:")
-    parts: list[Object] = [*pod["parts"], pod | {"role": "total", "name": ""}]
+    parts: list[Body] = [*pod["parts"], pod | {"role": "total", "name": ""}]
     rows = [
         [f"{part['role']} {part['name']}", output.amounts(part["requests"]), output.amounts(part["limits"])]
         for part in parts
@@ -48,7 +48,7 @@ def _resources(pod: Object) -> None:
         )
 
 
-def _cgroup(cgroup: Object) -> None:
+def _cgroup(cgroup: Body) -> None:
     quota, memory = cgroup["cpuQuota"], cgroup["memoryLimit"]
     rows = {
         "CPU shares (v1)": cgroup["cpuShares"],
@@ -67,7 +67,7 @@ def _size(size: int) -> str:
     return f"{size} bytes" if short.isdigit() else f"{size} bytes ({short})"
 
 
-def _throttling(pod: Object) -> str:
+def _throttling(pod: Body) -> str:
     cgroup, throttling = pod["cgroup"], pod["throttling"]
     if cgroup["cpuQuota"] in (None, NO_QUOTA):
         return "none as a whole, since the pod has no CPU quota"
@@ -80,7 +80,7 @@ def _throttling(pod: Object) -> str:
     return f"with every core busy on {node}, it stalls for {stall:g} ms in every {period:g} ms"
 
 
-def _downward(values: list[Object]) -> None:
+def _downward(values: list[Body]) -> None:
     output.line()
     output.line("Downward API:")
     rows = [

@@ -89,7 +89,7 @@ def command(
             raise UserError("the files hold no Node. Add some, or pass --from-cluster")
         if drain or lose_zone or add_nodes_like:
             inputs.leave_running()
-        snapshot = load_snapshot(inputs, policy, scheduler_name)
+        snapshot = load_snapshot(inputs, policy, scheduler_name, adds_nodes=add_nodes_like is not None)
         gc.freeze()
     finally:
         gc.enable()

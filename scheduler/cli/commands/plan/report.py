@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scheduler.analysis.plan.planner import Placement
 from scheduler.cli import output
-from scheduler.files.manifests import Object
+from scheduler.model.meta import Body
 
 # What follows this in a scheduler's message is about preemption, and rarely the point.
 _PREEMPTION_TAIL = " no new claims to deallocate, preemption: "
@@ -18,7 +18,7 @@ class Added(NamedTuple):
     nodes: int
 
 
-def as_data(placements: Sequence[Placement], added: Added | None) -> Object:
+def as_data(placements: Sequence[Placement], added: Added | None) -> Body:
     pods = [
         {
             "namespace": each.pod.namespace,

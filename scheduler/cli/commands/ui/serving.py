@@ -64,8 +64,8 @@ async def _until_stopped(
 async def _show(source: Source, listen: Address) -> None:
     with output.progress("Reading the cluster"):
         await source.feed.synced()
-    if source.feed.warning:
-        output.warn(source.feed.warning)
+    if source.warning:
+        output.warn(source.warning)
     async with listening(page_app(source), *listen):
         output.line(f"Serving http://{join_address(*listen)}/")
         output.note("Press Ctrl-C to stop")

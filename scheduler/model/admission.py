@@ -5,13 +5,14 @@ Specs may be shared, by replicas or by YAML anchors, so nothing here changes one
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 import msgspec
 
-from scheduler.files.manifests import Object
 from scheduler.model import quantity
 from scheduler.model.defaulting import default_requests
 from scheduler.model.demand import pod_limits, pod_requests
+from scheduler.model.meta import Body
 from scheduler.model.pod import PodSpec
 
 _CONTAINER_LISTS = ("containers", "initContainers")
@@ -40,15 +41,15 @@ class UnknownClass(Rejected):
 
 
 class Admission:
-    def __init__(self, objects: Mapping[str, Iterable[Object]]) -> None:
+    def __init__(self, objects: Mapping[str, Iterable[Body]]) -> None:
         """`objects` has the LimitRanges, PriorityClasses and RuntimeClasses, by kind."""
-        self._limits: dict[str, list[tuple[str, Object]]] = defaultdict(list)
+        self._limits: dict[str, list[tuple[str, Body]]] = defaultdict(list)
         for limit_range in objects.get("LimitRange", ()):
             metadata = limit_range["metadata"]
             for item in limit_range["spec"].get("limits") or ():
                 self._limits[metadata["namespace"]].append((metadata["name"], item))
         self._runtimes = {each["metadata"]["name"]: each for each in objects.get("RuntimeClass", ())}
-        self._priorities: dict[str, Object] = {
+        self._priorities: dict[str, Body] = {
             name: {"value": value} for name, value in _BUILT_IN_PRIORITIES.items()
         }
         self._priorities |= {each["metadata"]["name"]: each for each in objects.get("PriorityClass", ())}
@@ -57,21 +58,31 @@ class Admission:
             defaults, key=lambda name: self._priorities[name].get("value", 0), default=""
         )
 
-    def admit(self, spec: Object, namespace: str) -> Object:
-        spec = _defaulted(spec)
-        limits = self._limits.get(namespace, [])
-        for _, item in limits:
-            if item["type"] == "Container":
-                _apply_limit_defaults(spec, item)
+    def admit(self, spec: Body, namespace: str) -> Body:
+        spec = self._with_defaults(spec, namespace)
         self._apply_priority(spec)
-        _add_default_tolerations(spec)
         self._apply_runtime(spec)
         _check_requests(spec)
-        for name, item in limits:
+        for name, item in self._limits.get(namespace, ()):
             _check_bounds(spec, name, item)
         return spec
 
-    def _apply_priority(self, spec: Object) -> None:
+    def expected(self, template: Body, namespace: str) -> Body:
+        """The size and the nodes of a pod that is yet to be made. Unlike `admit`, it refuses none."""
+        spec = self._with_defaults(template, namespace)
+        with suppress(Rejected):
+            self._apply_runtime(spec)
+        return spec
+
+    def _with_defaults(self, written: Body, namespace: str) -> Body:
+        spec = _defaulted(written)
+        for _, item in self._limits.get(namespace, ()):
+            if item["type"] == "Container":
+                _apply_limit_defaults(spec, item)
+        _add_default_tolerations(spec)
+        return spec
+
+    def _apply_priority(self, spec: Body) -> None:
         name = spec.get("priorityClassName") or ("" if "priority" in spec else self._default_priority)
         if name in self._priorities:
             chosen = self._priorities[name]
@@ -80,7 +91,7 @@ class Admission:
         elif name and "priority" not in spec:
             raise UnknownClass("priorityClassName", "PriorityClass", name)
 
-    def _apply_runtime(self, spec: Object) -> None:
+    def _apply_runtime(self, spec: Body) -> None:
         if not (name := spec.get("runtimeClassName")):
             return
         if name not in self._runtimes:
@@ -99,13 +110,13 @@ class Admission:
         spec["tolerations"] = spec["tolerations"] + added
 
 
-def _containers(spec: Object) -> Iterator[tuple[str, Object]]:
+def _containers(spec: Body) -> Iterator[tuple[str, Body]]:
     for field in _CONTAINER_LISTS:
         for index, container in enumerate(spec.get(field, ())):
             yield f"{field}[{index}]", container
 
 
-def _defaulted(written: Object) -> Object:
+def _defaulted(written: Body) -> Body:
     """A copy, whose containers and their resources are its own."""
     spec = dict(written)
     for field in _CONTAINER_LISTS:
@@ -116,7 +127,7 @@ def _defaulted(written: Object) -> Object:
     return spec
 
 
-def _defaulted_container(written: Object, host_network: bool) -> Object:
+def _defaulted_container(written: Body, host_network: bool) -> Body:
     resources = written.get("resources", {})
     limits = resources.get("limits", {})
     container = written | {
@@ -130,7 +141,7 @@ def _defaulted_container(written: Object, host_network: bool) -> Object:
     return container
 
 
-def _apply_limit_defaults(spec: Object, item: Object) -> None:
+def _apply_limit_defaults(spec: Body, item: Body) -> None:
     limits = item.get("max", {}) | item.get("default", {})
     requests = item.get("min", {}) | limits | item.get("defaultRequest", {})
     for _, container in _containers(spec):
@@ -139,14 +150,14 @@ def _apply_limit_defaults(spec: Object, item: Object) -> None:
         resources["requests"] = requests | resources["requests"]
 
 
-def _add_default_tolerations(spec: Object) -> None:
+def _add_default_tolerations(spec: Body) -> None:
     written = spec.get("tolerations", [])
     covered = {each.get("key", "") for each in written if each.get("effect", "") in ("", "NoExecute")}
     added = [] if "" in covered else [each for each in _DEFAULT_TOLERATIONS if each["key"] not in covered]
     spec["tolerations"] = written + added
 
 
-def _check_requests(spec: Object) -> None:
+def _check_requests(spec: Body) -> None:
     holders = [(f"{field}.", container) for field, container in _containers(spec)]
     for prefix, holder in [*holders, ("", spec)]:
         resources = holder.get("resources", {})
@@ -156,7 +167,7 @@ def _check_requests(spec: Object) -> None:
                 raise Rejected(f"{prefix}resources.requests.{name}: {request} is above the limit of {limit}")
 
 
-def _check_bounds(spec: Object, limit_range: str, item: Object) -> None:
+def _check_bounds(spec: Body, limit_range: str, item: Body) -> None:
     if item["type"] == "Container":
         subjects = [(f"{field}.resources", each["resources"]) for field, each in _containers(spec)]
     elif item["type"] == "Pod":
@@ -168,7 +179,7 @@ def _check_bounds(spec: Object, limit_range: str, item: Object) -> None:
             raise Rejected(f"{subject}: LimitRange {limit_range} {problem}")
 
 
-def _totals(spec: Object) -> Object:
+def _totals(spec: Body) -> Body:
     decoded = msgspec.convert(spec | {"overhead": {}}, PodSpec)
     return {
         side: {name: quantity.to_quantity(name, value) for name, value in total.items()}
@@ -176,7 +187,7 @@ def _totals(spec: Object) -> Object:
     }
 
 
-def _out_of_bounds(requests: Object, limits: Object, item: Object) -> Iterator[str]:
+def _out_of_bounds(requests: Body, limits: Body, item: Body) -> Iterator[str]:
     milli = quantity.milli
     for name, least in item.get("min", {}).items():
         if name not in requests or milli(requests[name]) < milli(least):
@@ -190,10 +201,10 @@ def _out_of_bounds(requests: Object, limits: Object, item: Object) -> Iterator[s
             yield f"needs a {name} limit of at most {ratio} times the request"
 
 
-def with_label_keys(spec: Object, labels: Mapping[str, str]) -> Object:
+def with_label_keys(spec: Body, labels: Mapping[str, str]) -> Body:
     """Writes the pod's own values of `matchLabelKeys` and `mismatchLabelKeys` into the selectors."""
 
-    def merged(term: Object) -> Object:
+    def merged(term: Body) -> Body:
         added = [
             {"key": key, "operator": operator, "values": [labels[key]]}
             for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
