@@ -123,7 +123,7 @@ def state(world, probes):
             for tally in tallies
         ],
         "gangs": {
-            key: (len(gang.waiting), gang.started(2), gang.outcomes(2), gang.minimums)
+            key: (len(gang.waiting), gang.started(2), gang.outcomes(2), dict(gang.minimums))
             for key, gang in cluster.gangs.by_key.items()
         },
         "usage": policy_usage(cluster),

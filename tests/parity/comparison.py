@@ -10,6 +10,7 @@ def differences(ours, theirs):
         return [(aspect, f"Loadline: {own}\nkube-scheduler: {other}")] if own != other else []
 
     found = unequal("feasible nodes", sorted(ours.feasible), sorted(theirs.feasible))
+    found += _short_cut(ours, theirs, unequal)
     if found:
         return found + unequal("message", ours.message, theirs.message)
     if theirs.message:
@@ -23,6 +24,18 @@ def differences(ours, theirs):
     if totals[ours.node] != totals[theirs.node]:
         found += unequal("node", ours.node, theirs.node)
     return found
+
+
+def _short_cut(ours, theirs, unequal):
+    """A streak leaves out the scores that every node shares."""
+    if ours.short_cut is None:
+        return []
+    totals = {node: sum(each.get(node, 0) for each in theirs.scores.values()) for node in theirs.feasible}
+    return unequal("a streak's totals", *map(_behind_the_best, (ours.short_cut, totals)))
+
+
+def _behind_the_best(totals):
+    return {node: max(totals.values()) - total for node, total in sorted(totals.items())}
 
 
 def _preemption(ours, theirs, unequal):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from tests.parity.known_differences import UNREADABLE_PREFERENCE
 from tests.parity.subject import key_of
 
 
@@ -30,8 +31,12 @@ class Findings:
 
     def report(self):
         lines = ["", "Agreed on:", *_table(self.exercised), "", "Known differences:", *_table(self.known), ""]
-        explained = self.decisions - self.agreed - len(self.unexplained)
-        totals = f"{self.agreed} agree, {explained} differ as known, {len(self.unexplained)} unexplained"
+        unanswered = self.known[UNREADABLE_PREFERENCE]
+        explained = self.decisions - self.agreed - unanswered - len(self.unexplained)
+        totals = (
+            f"{self.agreed} agree, {explained} differ as known, "
+            f"{unanswered} got no answer from kube-scheduler, {len(self.unexplained)} unexplained"
+        )
         return "\n".join([*lines, f"{self.decisions} decisions: {totals}"])
 
 
@@ -56,6 +61,8 @@ def _exercised(decision):
         if len(set(scores.values())) > 1:
             by_default = rule == "PodTopologySpread" and "topologySpreadConstraints" not in spec
             yield f"score: {rule}" + " by default" * by_default
+    if ours.short_cut and len(set(ours.short_cut.values())) > 1:
+        yield "streak: a replica's nodes were ranked by the short cut"
     facts = {
         "a nomination kept a pod off a node": ours.held_back,
         "a nominated pod took its node": decision.pod["status"].get("nominatedNodeName") == theirs.node

@@ -11,6 +11,7 @@ from tests.support import objects
 from tests.support.random_storage import cluster_storage, crowd_attachments, pod_volumes
 
 _ACCENTS = ("size", "ports", "nodes", "affinity", "spread", "patience", "volumes")
+REPLICAS = 12
 
 
 @dataclass
@@ -51,7 +52,7 @@ def random_scenario(seed, decisions):
             mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
             pod["status"].setdefault("conditions", []).append(mark)
 
-    incoming = [random_pod(rng, f"new{i}", names, accents) for i in range(decisions)]
+    incoming = [random_pod(rng, f"new{i}", names, accents) for i in range(decisions - REPLICAS)]
     for earlier, pod in itertools.pairwise(incoming):
         if rng.random() < 0.15:
             pod["spec"] = copy.deepcopy(earlier["spec"])
@@ -67,7 +68,19 @@ def random_scenario(seed, decisions):
         home = words.NAMESPACES[0]
         at_home = [pod for pod in placed + incoming if pod["metadata"]["namespace"] == home]
         storage += crowd_attachments(rng, storage, [pod for pod in at_home if rng.random() < 0.7], home)
-    return Scenario(nodes + others + storage, placed, terminating, incoming, statuses)
+    replicas = list(_replicas(rng, names))[:decisions]
+    return Scenario(nodes + others + storage, placed, terminating, replicas + incoming, statuses)
+
+
+def _replicas(rng, node_names):
+    """They come first, since any nomination turns the streak off. At their priority they get no status."""
+    for workload in range(2):
+        template = random_pod(rng, "", node_names, {"size": 0.3, "nodes": 0.5, "affinity": 0.5})
+        template["spec"]["priorityClassName"] = "top-patient"
+        for index in range(REPLICAS // 2):
+            yield copy.deepcopy(template) | {
+                "metadata": template["metadata"] | {"name": f"replica{workload}-{index}"}
+            }
 
 
 def _drop_doubled_ports(placed):

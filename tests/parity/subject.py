@@ -9,9 +9,11 @@ import numpy as np
 from scheduler.cache.storage.store import claim_keys
 from scheduler.engine.decisions import Bind
 from scheduler.engine.engine import Engine
-from scheduler.engine.eviction.preemption import Search
+from scheduler.engine.eviction.rights import evictable_by
+from scheduler.engine.eviction.search import Search
 from scheduler.engine.kinds import KINDS
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.engine.placement.streak import Streak
 from scheduler.engine.placer import Placer
 from scheduler.model.policy import Policy, Preemption
 from scheduler.rules.registry import DEFAULT_PROFILE
@@ -30,6 +32,8 @@ class OwnAnswer(Answer):
     """Why nodes were refused, even if others fit."""
     held_back: bool = False
     victims_share_a_claim: bool = False
+    short_cut: dict[str, float] | None = None
+    """For a replica, the streak's total on each node that it finds feasible."""
 
 
 def key_of(obj):
@@ -46,6 +50,7 @@ class Subject:
         self._engine.set_policy(Policy(preemption=Preemption.ALL))
         self.cluster = self._engine.cluster
         self._placer = Placer(self.cluster, self._engine.profile, self._engine.queue, lambda: 0.0, self._rng)
+        self._streak, self._short_cuts = Streak(self.cluster, self.profile), {}
         self.objects = {}
         """What it has been told, by kind and key."""
 
@@ -64,8 +69,12 @@ class Subject:
         """Makes the real decision, and undoes it."""
         profile = self.profile
         cluster, pod = self.cluster, self.cluster.pods[key]
+        # Before any trial, since a trial ends a streak.
+        if key not in self._short_cuts:
+            self._short_cuts = {key: self._short_cut(pod)}
         evaluation = Evaluation(cluster, pod, profile)
         answer = OwnAnswer(reasons=set(evaluation.histogram()), held_back=bool(evaluation.held_back))
+        answer.short_cut = self._short_cuts[key]
         if evaluation.fits:
             self._score(evaluation, answer)
         else:
@@ -81,19 +90,31 @@ class Subject:
             answer.node, answer.message = first.nominated_to, first.message
             if "not eligible" in answer.message:
                 answer.victims.clear()
-        for eviction in evictions:
-            assert eviction.victim.key in answer.victims[answer.node]
+        if evictions:
+            # Those that are leaving already get no eviction.
+            leaving = {each for each in answer.victims[answer.node] if cluster.pods[each].is_victim}
+            answer.victims[answer.node] = leaving | {each.victim.key for each in evictions}
         return answer
 
     def follow(self, key, theirs):
         pod, slot = self.cluster.pods[key], self.cluster.nodes.slot_of(theirs.node)
         if not theirs.message:
             self._placer.bind(pod, slot)
+            self._streak.placed(pod, slot)
             seen = self.objects["Pod", key]
             self.objects["Pod", key] = seen | {"spec": seen["spec"] | {"nodeName": theirs.node}}
         elif victims := [self.cluster.pods[each] for each in theirs.victims.get(theirs.node, ())]:
             for eviction in self._placer.nominate(pod, slot, victims):
                 self.cluster.set_evicting(eviction.victim, False)
+
+    def _short_cut(self, pod):
+        totals = self._streak.totals(pod)
+        self._streak.best_slot(pod, self._rng)
+        if totals is None:
+            return None
+        return {
+            self.cluster.slots.names[slot]: totals[slot].item() for slot in np.flatnonzero(totals > -np.inf)
+        }
 
     def _score(self, evaluation, answer):
         names, slots = self.cluster.slots.names, evaluation.feasible.nonzero()[0].tolist()
@@ -108,7 +129,7 @@ class Subject:
         def lower(other):
             return other.priority < evaluation.pod.priority
 
-        for candidate in Search(evaluation, lower).candidates(evaluation.resolvable, 0):
+        for candidate in Search(evaluation, evictable_by(self.cluster, evaluation.pod)).candidates():
             node = self.cluster.slots.names[candidate.slot]
             answer.victims[node] = {victim.key for victim in candidate.victims}
             answer.costs[node] = (candidate.harm, candidate.victims[0].start_time)

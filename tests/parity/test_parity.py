@@ -1,17 +1,21 @@
 """A few hundred random decisions against the real kube-scheduler. `make parity` runs 10,000."""
 
 import dataclasses
+from contextlib import closing
 from unittest import mock
 
 import pytest
 
-from scheduler.engine.eviction import preemption
-from scheduler.engine.placement import evaluation
+from scheduler.cache.disruption import DisruptionBudgets
+from scheduler.engine.eviction import harm, search
+from scheduler.engine.eviction.search import Search
+from scheduler.engine.placement import evaluation, streak
 from scheduler.rules.registry import DEFAULT_PROFILE
 from scheduler.rules.rule import Scope
 from tests.parity.comparison import differences
 from tests.parity.findings import Findings, describe
 from tests.parity.known_differences import explain
+from tests.parity.random_cluster import REPLICAS
 from tests.parity.subject import Subject
 from tests.parity.trial import Laboratory
 
@@ -34,6 +38,7 @@ COVERAGE = (
     "filter: node(s) didn't match pod topology spread constraints (missing required label)",
     "score: PodTopologySpread",
     "score: PodTopologySpread by default",
+    "streak: a replica's nodes were ranked by the short cut",
     "preemption: preemptionPolicy Never",
     "preemption: several victims on a node",
     "preemption: a nominated pod took its node",
@@ -67,6 +72,28 @@ def _replacing(owner, name, replacement):
     return lambda: mock.patch.object(owner, name, replacement)
 
 
+def _evicting_every_lesser_pod():
+    original = Search.on
+
+    def greedy(self, slot):
+        found = original(self, slot)
+        return found and found._replace(victims=sorted(self._removable_on(slot), key=harm.importance))
+
+    return mock.patch.object(Search, "on", greedy)
+
+
+PREEMPTION_FAULTS = {
+    "no victims are ever confirmed": _replacing(Search, "confirms", lambda *_: False),
+    "no pod is spared": _evicting_every_lesser_pod,
+    "disruption budgets ignored": _replacing(DisruptionBudgets, "guarding", lambda *_: []),
+    "start times ignored between victims": _replacing(
+        search, "importance", lambda pod: (-pod.priority, pod.key)
+    ),
+    "start times ignored between nodes": _replacing(search, "started", lambda _: ""),
+    "the worst node for preemption": _replacing(
+        harm.Candidate, "harm", property(lambda candidate: (-candidate.victims[0].priority,))
+    ),
+}
 FAULTS = {
     **{
         f"no {rule.name} filter": _without_filter(rule.name)
@@ -79,24 +106,29 @@ FAULTS = {
         if rule.name not in OWN_RULES
     },
     "nominations hold no room": _replacing(evaluation.Evaluation, "_respect_holds", lambda _: None),
-    "disruption budgets ignored": _replacing(preemption.Search, "_over_budget", lambda *_: set()),
-    "start times ignored": _replacing(preemption, "_started", lambda _: ""),
-    "the worst node for preemption": _replacing(
-        preemption.Candidate, "harm", property(lambda candidate: (-candidate.victims[0].priority,))
-    ),
+    **PREEMPTION_FAULTS,
 }
 
 
 @pytest.fixture(scope="module")
-def run(module_cluster):
-    """The findings, and the planted faults that they would have shown."""
-    laboratory, findings, caught = Laboratory(module_cluster), Findings(), set()
+def laboratory(module_cluster):
+    return Laboratory(module_cluster)
 
-    def plant_faults(theirs, ask_again):
-        for name in FAULTS.keys() - caught:
+
+@pytest.fixture(scope="module")
+def run(laboratory):
+    """The findings, the planted faults that they would have shown, and those that an excuse once hid."""
+    findings, caught, excused = Findings(), set(), {}
+
+    def plant_faults(subject, key, theirs):
+        for name in FAULTS.keys() - caught | (PREEMPTION_FAULTS.keys() if theirs.message else set()):
             with FAULTS[name]():
-                wrong = ask_again()
-                if differences(wrong, theirs) and not explain(wrong, theirs, ask_again):
+                wrong = subject.answer(key)
+                if not differences(wrong, theirs):
+                    continue
+                if excuses := explain(subject, key, wrong, theirs):
+                    excused[name] = excuses
+                else:
                     caught.add(name)
 
     for seed in SEEDS:
@@ -109,22 +141,36 @@ def run(module_cluster):
         ):
             break
     print(findings.report())
-    return findings, caught
+    return findings, caught, excused
 
 
 def test_loadline_decides_as_kube_scheduler_does(run):
-    findings, _ = run
+    findings, *_ = run
     assert not findings.unexplained, "\n".join(map(describe, findings.unexplained))
     assert findings.agreed > 0.85 * findings.decisions
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_comparison_would_catch(run, fault):
-    _, caught = run
+    _, caught, _ = run
     assert fault in caught
+
+
+@pytest.mark.parametrize("fault", PREEMPTION_FAULTS)
+def test_no_known_difference_ever_excuses(run, fault):
+    *_, excused = run
+    assert excused.get(fault) is None
+
+
+def test_the_comparison_would_catch_a_streak_that_forgets_the_last_replica(laboratory):
+    with mock.patch.object(streak._LocalAnswers, "count", lambda *_: True):
+        decisions = (each for seed in SEEDS for each in laboratory.decisions(seed, REPLICAS))
+        with closing(decisions):
+            wrong = next(each for each in decisions if each.differences and not each.explanation)
+    assert [aspect for aspect, _ in wrong.differences] == ["a streak's totals"]
 
 
 @pytest.mark.parametrize("what", COVERAGE)
 def test_the_decisions_cover(run, what):
-    findings, _ = run
+    findings, *_ = run
     assert findings.exercised[what]

@@ -2,10 +2,11 @@
 
 import itertools
 import random
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 from scheduler.cache.storage.store import Storage
 from scheduler.rules.volumes import binding, limits, restrictions, zone
+from tests.parity.known_differences import claims_could_add_up, comparing_each_claim_alone
 from tests.parity.oracle import Oracle
 from tests.parity.subject import Subject, key_of
 from tests.support import storage as make
@@ -60,7 +61,7 @@ def _verdict(answer):
     return answer.feasible, answer.message if counts_nodes else answer.message.partition(". ")[0]
 
 
-def _answers(cluster, names):
+def _answers(cluster, names, *, imitating=False):
     """Lifts each pod's gate and yields both answers. The engine then follows kube-scheduler's."""
     subject = Subject(0)
     for kind in ("Namespace", "Node", "Pod", *Storage.kinds):
@@ -71,6 +72,13 @@ def _answers(cluster, names):
             key = f"default/{name}"
             subject.observe(cluster.patch("pods", name, {"spec": {"schedulingGates": None}}))
             ours, theirs = subject.answer(key), oracle.answer(key)
+            if imitating and _verdict(ours) != _verdict(theirs):
+                with (
+                    comparing_each_claim_alone()
+                    if claims_could_add_up(subject.cluster, subject.cluster.pods[key], theirs)
+                    else nullcontext()
+                ):
+                    ours = subject.answer(key)
             yield name, ours, theirs
             subject.follow(key, theirs)
 
@@ -78,7 +86,7 @@ def _answers(cluster, names):
 def compare(cluster, seed, count):
     """Returns kube-scheduler's answers, and fails at the first that is not the engine's."""
     answers = []
-    for name, ours, theirs in _answers(cluster, _create(cluster, random.Random(seed), count)):
+    for name, ours, theirs in _answers(cluster, _create(cluster, random.Random(seed), count), imitating=True):
         assert _verdict(ours) == _verdict(theirs), f"seed {seed}, pod {name}"
         answers.append(theirs)
     return answers
@@ -130,6 +138,7 @@ def test_the_documented_differences_are_real(cluster):
         "first": ["shared"],
         "second": ["shared"],
         "borrower": ["owner-v0"],
+        "two-new": ["new0", "new1"],
     }
     owner = cluster.create(make.user("owner", make.EPHEMERAL, node="a"))["metadata"]
     cluster.create_all(
@@ -137,6 +146,13 @@ def test_the_documented_differences_are_real(cluster):
             *map(node, "ab"),
             *make.bound("named", terms=by_name),
             make.storage_class("local"),
+            make.csi_driver("tracked.example.com"),
+            make.storage_class("tracked", "tracked.example.com"),
+            *(
+                make.capacity(name, "tracked", {HOSTNAME: name}, size)
+                for name, size in (("a", "100Gi"), ("b", "200Gi"))
+            ),
+            *(make.claim(f"new{i}", "60Gi", "tracked") for i in range(2)),
             make.claim("twice"),
             make.volume("single"),
             make.storage_class("mixed", make.DRIVER),
@@ -159,4 +175,5 @@ def test_the_documented_differences_are_real(cluster):
         "first": ["a", "a"],
         "second": ["a", "ab"],
         "borrower": ["", "ab"],
+        "two-new": ["b", "ab"],
     }

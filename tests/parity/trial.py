@@ -39,7 +39,7 @@ class Laboratory:
         api.create_all(vocabulary.CLASSES)
         self._wiper = Wiper(api.plane)
 
-    def decisions(self, seed, count, on_agreement=lambda theirs, ask_again: None):
+    def decisions(self, seed, count, on_agreement=lambda subject, key, theirs: None):
         """`on_agreement` is called while the engine can still be asked the same question."""
         self._wiper.wipe()
         yield from _Trial(self._api, seed, count, on_agreement).run()
@@ -94,10 +94,10 @@ class _Trial:
         found = differences(ours, theirs)
         explanation, cluster = None, []
         if found:
-            explanation = explain(ours, theirs, lambda: subject.answer(key))
+            explanation = explain(subject, key, ours, theirs)
             cluster = list(subject.objects.values())
         else:
-            self._on_agreement(theirs, lambda: subject.answer(key))
+            self._on_agreement(subject, key, theirs)
         subject.follow(key, theirs)
         if not theirs.message:
             self._start(key)

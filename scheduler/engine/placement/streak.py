@@ -44,7 +44,8 @@ class _LocalAnswers:
         return True
 
     def _total(self, attempt: Attempt) -> Reals:
-        return np.where(self.open, sum(weighted_scores(attempt, self.open).values()), -np.inf)
+        scores = weighted_scores(attempt, self.open) if self.open.any() else {}
+        return np.where(self.open, sum(scores.values()), -np.inf)
 
 
 class Streak:

@@ -8,13 +8,20 @@ import pytest
 
 from scheduler.engine.placement.ranking import best_of
 from scheduler.engine.placement.streak import Streak
+from scheduler.rules.kubernetes import image_locality
+from scheduler.rules.profile import Profile
+from scheduler.rules.registry import DEFAULT_PROFILE
+from scheduler.rules.volumes import binding, limits, zone
 from tests.cache.test_equivalence import random_pod
 from tests.support.engine import World
-from tests.support.objects import ZONE, container, node, pod, policy
+from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy
+from tests.support.storage import DRIVER, bound, claim, csi_node, gce, storage_class, user
 
-GPU = "example.com/gpu"
+GPU, LICENCE = "example.com/gpu", "example.com/license"
+SEEDS = range(60)
 PREFERRED = [
-    {"weight": 7, "preference": {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}}
+    {"weight": weight, "preference": {"matchExpressions": [{"key": key, "operator": "In", "values": values}]}}
+    for weight, key, values in ((7, ZONE, ["a"]), (20, HOSTNAME, ["n0"]))
 ]
 DAEMON_SET = {
     "kind": "DaemonSet",
@@ -36,6 +43,7 @@ def random_world(rng):
         limitRiskWeight=rng.randrange(2),
         reserveForDaemonSets=rng.random() < 0.5,
         nodePools=rng.choice([[], [pool]]),
+        clusterResources={LICENCE: rng.randrange(3, 30)},
         budgets=[{"name": "all", "namespaceSelector": {}, "requests": {"cpu": rng.choice([40, 1000])}}],
     )
     nodes = [
@@ -46,11 +54,16 @@ def random_world(rng):
             pods=rng.choice([3, 110]),
             resources={GPU: rng.choice([0, 5])},
             labels={ZONE: rng.choice("abc")},
-            taints=rng.choice([[], [], [{"key": "k", "effect": "PreferNoSchedule"}]]),
+            taints=[{"key": key, "effect": "PreferNoSchedule"} for key in "klm" if rng.random() < 0.3],
         )
         for index in range(14)
     ]
-    return World(rules, DAEMON_SET, *nodes)
+    storage = [
+        storage_class("made", DRIVER),
+        *(csi_node(each["metadata"]["name"], {DRIVER: 1}) for each in nodes),
+    ]
+    claims = [claim("shared", of="made"), *bound("common"), *bound("exclusive", mode="ReadWriteOncePod")]
+    return World(rules, DAEMON_SET, *nodes, *storage, *claims)
 
 
 def random_template(rng):
@@ -59,9 +72,11 @@ def random_template(rng):
             random_pod(rng, ""),
             random_pod(rng, ""),
             pod("", "300m", requests={GPU: 2}),
+            pod("", "300m", requests={LICENCE: 1}),
+            user("", rng.choice(["shared", "common", "exclusive", gce("disk")])),
             pod(
                 "",
-                1,
+                rng.choice([1, 4]),
                 affinity={"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": PREFERRED}},
             ),
             pod("", resources={"requests": {"cpu": "1", "memory": "1Gi"}}),
@@ -69,12 +84,11 @@ def random_template(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
-@pytest.mark.parametrize("all_waiting", [True, False], ids=["a burst", "one by one"])
-def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
+def follow_replicas(seed, all_waiting, profile=DEFAULT_PROFILE):
+    """Whether each short cut gave a whole evaluation's answer."""
     rng = random.Random(seed)
     world = random_world(rng)
-    streak, short_cuts = Streak(world.cluster, world.engine.profile), 0
+    streak = Streak(world.cluster, profile)
     templates = [pod("", "100m"), *(random_template(rng) for _ in range(5))]
     replicas = [template for template in templates for _ in range(rng.randrange(3, 25))]
     replicas = [each | {"metadata": each["metadata"] | {"name": f"p{i}"}} for i, each in enumerate(replicas)]
@@ -86,16 +100,42 @@ def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
         record = world.pod(f"p{index}")
         evaluation = world.engine.evaluate(record)
         if (totals := streak.totals(record)) is not None:
-            short_cuts += 1
-            assert np.array_equal(totals > -np.inf, evaluation.feasible)
-            assert len(set((evaluation.totals() - totals)[evaluation.feasible])) == 1
+            feasible = evaluation.feasible
+            yield (
+                np.array_equal(totals > -np.inf, feasible)
+                and len(set((evaluation.totals() - totals)[feasible])) == 1
+            )
         slot = streak.best_slot(record, rng)
         if (slot := evaluation.best_slot(rng) if slot is None else slot) is not None:
             world.cluster.place(record, slot)
             streak.placed(record, slot)
         if index > 2 and rng.random() < 0.05:
             world.remove(f"p{rng.randrange(index)}")
-    assert short_cuts >= 2
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("all_waiting", [True, False], ids=["a burst", "one by one"])
+def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
+    short_cuts = list(follow_replicas(seed, all_waiting))
+    assert all(short_cuts) and len(short_cuts) >= 2
+
+
+# Within a streak these answers cannot change: its pods share their claims, and nothing is held.
+HARMLESS = (binding.FILTER, zone.FILTER, limits.SECOND_FILTER, image_locality.SCORE)
+CLUSTER_WIDE = {
+    f"{rule.name} {type(rule).__name__.lower()}": rule
+    for rule in (*DEFAULT_PROFILE.filters, *DEFAULT_PROFILE.scores)
+    if not rule.node_local and rule not in HARMLESS
+}
+
+
+@pytest.mark.parametrize("wrong", CLUSTER_WIDE.values(), ids=CLUSTER_WIDE)
+def test_that_would_fail_were_a_rule_wrongly_called_node_local(wrong):
+    def relabelled(rules):
+        return tuple(rule._replace(node_local=True) if rule is wrong else rule for rule in rules)
+
+    profile = Profile(relabelled(DEFAULT_PROFILE.filters), relabelled(DEFAULT_PROFILE.scores))
+    assert not all(agrees for seed in SEEDS for agrees in follow_replicas(seed, True, profile))
 
 
 @pytest.mark.parametrize("totals", [[5, 5, 5, 1], [5, 5, 5] + [1] * 100])
