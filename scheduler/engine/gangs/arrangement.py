@@ -1,16 +1,14 @@
 """Where a gang's members would go, and who would have to leave."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.holds import Hold
-from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import Refusal
 from scheduler.model.record import PodRecord
-from scheduler.rules.profile import Profile
 
 
 @dataclass
@@ -26,20 +24,6 @@ class Arrangement:
     @property
     def all_victims(self) -> list[PodRecord]:
         return list(chain.from_iterable(self.victims.values()))
-
-
-def replayed(cluster: Cluster, profile: Profile, slots: Mapping[PodRecord, int]) -> dict[PodRecord, int]:
-    """Those of these places that pass the filters together, in an order in which they do."""
-    passed: dict[PodRecord, int] = {}
-    with cluster.trial():
-        before = -1
-        while before < len(passed) < len(slots):
-            before = len(passed)
-            for pod, slot in slots.items():
-                if not pod.placed and Evaluation(cluster, pod, profile).feasible[slot]:
-                    cluster.place(pod, slot)
-                    passed[pod] = slot
-    return passed
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Finds nodes for a gang's members, by placing them one at a time in a trial."""
 
 import random
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
 from scheduler.cache.holds import Hold
-from scheduler.engine.gangs.arrangement import Arrangement, replayed
+from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.domains import Domain, promising_domains
 from scheduler.engine.gangs.exhaustive import Exhaustive
 from scheduler.engine.gangs.victims import Searcher, VictimFinder, take_away
@@ -57,21 +57,44 @@ class Arranger:
         """
         slot_of = self.cluster.nodes.slot_of
         preferred = {pod: slot for pod, hold in held.items() if (slot := slot_of(hold.node)) is not None}
-        if self._order_matters and len(preferred) >= self.need:
-            slots = replayed(self.cluster, self.profile, preferred)
-            if len(slots) >= self.need:
-                return Arrangement(slots)
-        best, wakes = None, 0
-        for strategy in self._strategies(preferred, searcher):
+        if (searcher or self._order_matters) and (as_held := self.confirmed(Arrangement(preferred))):
+            return as_held
+        nearest, wakes = Arrangement(), 0
+        for index, strategy in enumerate(self._strategies(preferred, searcher)):
             arrangement = self._run(strategy, searcher)
-            if len(arrangement.slots) >= self.need:
-                return arrangement
             wakes |= arrangement.wakes
-            if best is None or len(arrangement.slots) > len(best.slots):
-                best = arrangement
-        assert best is not None
-        best.wakes = wakes
-        return self.exhaustive.arrangement(searcher) or best
+            if len(arrangement.slots) < self.need:
+                nearest = arrangement if not index or len(arrangement.slots) > len(nearest.slots) else nearest
+            elif confirmed := self.confirmed(arrangement) if searcher else arrangement:
+                return confirmed
+        nearest.wakes = wakes
+        found = self.exhaustive.arrangement(searcher)
+        return (self.confirmed(found) if found and searcher else found) or nearest
+
+    def confirmed(self, arrangement: Arrangement) -> Arrangement | None:
+        """The same, if the minimum passes on those nodes with all the victims gone.
+
+        A later member's victim may have been an earlier one's peer. The members are placed just as they will
+        be once their nodes are clear, so that what is confirmed now starts then.
+        """
+        cluster, slots, passed = self.cluster, arrangement.slots, dict[PodRecord, int]()
+        if len(slots) < self.need:
+            return None
+        with cluster.trial(without=arrangement.all_victims):
+            left = _peer_seekers_first(filter(slots.__contains__, self.members))
+            while left:
+                for pod in left:
+                    if self._evaluate(pod).feasible[slots[pod]]:
+                        cluster.place(pod, slots[pod])
+                        passed[pod] = slots[pod]
+                still_left = [pod for pod in left if not pod.placed]
+                left = still_left if self._order_matters and still_left != left else []
+        evictors = {pod for pod, victims in arrangement.victims.items() if victims}
+        return (
+            Arrangement(passed, arrangement.victims)
+            if len(passed) >= self.need and evictors <= passed.keys()
+            else None
+        )
 
     def _strategies(
         self, preferred: Mapping[PodRecord, int], searcher: Searcher | None
@@ -94,7 +117,7 @@ class Arranger:
             for domain in promising_domains(
                 evaluation, self.need, searcher and searcher(evaluation).removable
             ):
-                yield _Strategy(members, self._highest, domain)
+                yield _Strategy(_peer_seekers_first(members), self._highest, domain)
 
     def _run(self, strategy: _Strategy, searcher: Searcher | None) -> Arrangement:
         arrangement, left = Arrangement(), strategy.members
@@ -176,6 +199,11 @@ class Arranger:
 
     def _highest(self, evaluation: Evaluation, among: Mask) -> int:
         return int(np.where(among, evaluation.totals(), -np.inf).argmax())
+
+
+def _peer_seekers_first(pods: Iterable[PodRecord]) -> list[PodRecord]:
+    """A member that may start its group must do so before a peer elsewhere draws it away."""
+    return sorted(pods, key=lambda pod: not pod.shape.constraints.affinity)
 
 
 def _resources(pods: list[PodRecord]) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from scheduler.engine.eviction.harm import gang_breaking, guards_of, importance, over_budget
 from scheduler.engine.eviction.rights import evictable_by
-from scheduler.engine.gangs.arrangement import Arrangement, replayed
+from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.arranger import Arranger
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
@@ -36,10 +36,7 @@ def _by_moving_members(arranger: Arranger, arrangement: Arrangement, victims: li
         needed = [victim for victim in victims if not sparing.puts_back(victim, homes[victim])]
     if len(needed) == len(victims):
         return arrangement
-    # Only the members nearest to each victim were asked, so all are asked now.
-    with cluster.trial(without=needed):
-        slots = replayed(cluster, arranger.profile, sparing.slots)
-    return (_attributed(arranger, slots, needed) if len(slots) >= arranger.need else None) or arrangement
+    return _attributed(arranger, sparing.slots, needed) or arrangement
 
 
 class _Sparing:
@@ -84,7 +81,7 @@ class _Sparing:
 def _attributed(
     arranger: Arranger, slots: dict[PodRecord, int], victims: Iterable[PodRecord]
 ) -> Arrangement | None:
-    """Gives each victim to a member that may evict it, one on its node if there are any, or gives None."""
+    """Gives each victim to a member that may evict it, one on its node if there are any, and confirms it."""
     rights = {pod: evictable_by(arranger.cluster, pod).allows for pod in slots}
     on_node: dict[int, list[PodRecord]] = {}
     for pod, slot in slots.items():
@@ -95,4 +92,4 @@ def _attributed(
         if evictor is None:
             return None
         found.setdefault(evictor, []).append(victim)
-    return Arrangement(slots, found)
+    return arranger.confirmed(Arrangement(slots, found))

@@ -4,9 +4,10 @@ import pytest
 
 from scheduler.engine.decisions import Evict
 from scheduler.engine.eviction.preemption import ALL_WOULD_HELP, STILL_TERMINATING_ELSEWHERE
+from scheduler.extender.evictions import Eviction
+from tests.extender.desk import Desk, theirs
 from tests.support.engine import World
 from tests.support.objects import (
-    HOSTNAME,
     container,
     disruption_budget,
     gang_labels,
@@ -17,6 +18,7 @@ from tests.support.objects import (
 )
 
 GPU, LICENCE = "example.com/gpu", "example.com/license"
+PORT = [{"containerPort": 1, "hostPort": 80}]
 WEB = {"app": "web"}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -214,23 +216,46 @@ def test_a_change_of_node_costs_no_second_victim_elsewhere():
     assert world.finish_evictions().run() == {"p": "bc".replace(first, "")}
 
 
-@pytest.mark.parametrize("labels", [{}, gang_labels("job", 1)], ids=["a lone pod", "a gang"])
-def test_a_daemon_is_not_evicted_for_a_port_that_would_be_kept_for_it(labels):
-    port = [{"containerPort": 1, "hostPort": 80}]
-    daemon_set = {
+def test_a_change_of_node_does_not_trade_a_leaving_victim_for_a_cheaper_one_there():
+    world = awaiting_a_victim_elsewhere()
+    first = world.nominations()["p"]
+    other, spared = "bc".replace(first, ""), "xy".replace(world.evicted[0], "")
+    world.add(pod(spared, requests={LICENCE: 1}, node=other), pod("ported", node=other, ports=PORT))
+    world.add(node(first, unschedulable=True), pod("p", requests={LICENCE: 1}, priority=9, ports=PORT)).run()
+    assert world.evicted[1:] == ["ported"]
+
+
+def proxied(count):
+    """On some nodes a DaemonSet's pod has the port, and on as many a pod of higher priority."""
+    template = {"spec": {"containers": [container(ports=PORT)], "nodeSelector": {"proxy": "yes"}}}
+    yield {
         "kind": "DaemonSet",
         "metadata": {"name": "proxy", "namespace": "default"},
-        "spec": {
-            "template": {"spec": {"containers": [container(ports=port)], "nodeSelector": {HOSTNAME: "a"}}}
-        },
+        "spec": {"template": template},
     }
+    yield policy(reserveForDaemonSets=True, preemption="All")
     owner = {"ownerReferences": [{"kind": "DaemonSet", "name": "proxy", "controller": True}]}
-    world = World(policy(reserveForDaemonSets=True), daemon_set, node("a"), node("b"))
-    world.add(
-        pod("proxy", node="a", ports=port, metadata=owner), pod("higher", node="b", ports=port, priority=1)
-    )
-    world.add(pod("p", ports=port, priority=9, labels=labels)).run()
-    assert world.evicted == ["higher"]
+    for i in range(count):
+        yield from (node(f"a{i}", labels={"proxy": "yes"}), node(f"b{i}"))
+        yield pod(f"proxy{i}", node=f"a{i}", ports=PORT, metadata=owner)
+        yield pod(f"higher{i}", node=f"b{i}", ports=PORT, priority=1)
+
+
+@pytest.mark.parametrize(
+    ("count", "labels"),
+    [(1, {}), (1, gang_labels("job", 1)), (20, gang_labels("job", 20))],
+    ids=["a lone pod", "a gang", "a large gang"],
+)
+def test_a_daemon_is_not_evicted_for_a_port_that_would_be_kept_for_it(count, labels):
+    world = World(*proxied(count))
+    world.add(*(pod(f"p{i}", ports=PORT, priority=9, labels=labels) for i in range(count))).run()
+    assert set(world.evicted) == {f"higher{i}" for i in range(count)}
+
+
+def test_nor_by_kube_scheduler():
+    desk = Desk(*proxied(1))
+    proposed = {node: Eviction([desk.pod(name).uid]) for node, name in (("a0", "proxy0"), ("b0", "higher0"))}
+    assert list(desk.preempt(theirs("p", ports=PORT, priority=9), proposed)) == ["b0"]
 
 
 def test_a_preemptor_that_took_over_a_victim_evicts_it_if_the_first_eviction_is_called_off():

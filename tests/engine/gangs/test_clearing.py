@@ -118,6 +118,15 @@ def test_a_member_that_fits_elsewhere_does_not_draw_the_others_from_their_rack()
     assert sorted(world.finish_evictions().run().values()) == ["x", "y1", "y2"]
 
 
+def test_a_member_that_the_others_must_be_near_goes_to_the_rack_that_can_be_cleared():
+    near_chief = {"podAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": WEB}, "topologyKey": "rack"}]}}
+    world = World(node("x", labels={"rack": "x"}), *full("y1", "y2", "y3", rack="y"))
+    labels = gang_labels("job", 3)
+    world.add(pod("chief", 4, priority=101, labels=labels | WEB))
+    world.add(*(pod(f"w{i}", 4, priority=100, labels=labels, affinity=near_chief) for i in range(2))).run()
+    assert sorted(world.finish_evictions().run().values()) == ["y1", "y2", "y3"]
+
+
 def test_the_rack_is_chosen_whose_disruption_budgets_allow_it():
     world = World(*full("x1", "x2", rack="x"), *full("y1", "y2", rack="y"), disruption_budget("web", 0, WEB))
     world.add(pod("on-x1", 4, node="x1", priority=-1), pod("on-x2", 4, node="x2", labels=WEB))

@@ -151,3 +151,13 @@ def test_replicas_count_each_other_before_they_are_bound():
     ]
     placed = World(*zones, *(spreading(rule(), name=f"p{i}") for i in range(12))).run()
     assert sorted(name[0] for name in placed.values()) == sorted("abc" * 4)
+
+
+def test_a_pod_that_its_own_spread_does_not_select_is_not_refused_with_one_that_it_does():
+    selected = {"app": "web"}
+    constraints = [{"maxSkew": 1, "topologyKey": HOSTNAME, "labelSelector": {"matchLabels": selected}}]
+    world = World(node("a"), node("b", pods=0), pod("placed", node="a", labels=selected))
+    world.add(
+        *(pod(name, labels={"app": name}, topologySpreadConstraints=constraints) for name in ("web", "db"))
+    )
+    assert world.run() == {"db": "a"}
