@@ -189,8 +189,10 @@ class Cluster:
     def place(self, pod: PodRecord, slot: int, *, allocate: bool = True) -> None:
         """Counts a pod on a node, in place of its hold. With `allocate`, it gets what else it needs there."""
         if hold := self.holds.get(pod):
-            self._set_hold(pod, None)
-            self._note(Change.NOTHING if hold.node == self.slots.names[slot] else Change.POD_LEFT)
+            if hold.node == self.slots.names[slot]:
+                self._set_hold(pod, None)
+            else:
+                self.release_hold(pod)
         self._move(pod, slot)
         self._note(Change.POD_PLACED)
         for allocator in self.allocators if allocate else ():
@@ -206,15 +208,16 @@ class Cluster:
         self._note(Change.POD_LEFT)
 
     def hold(self, pod: PodRecord, hold: Hold) -> None:
-        if self.holds.get(pod) != hold:
-            self.release_hold(pod)
+        if (old := self.holds.get(pod)) != hold:
+            if old and (old.node, old.reserved_by) != (hold.node, hold.reserved_by):
+                self.release_hold(pod)
             self._set_hold(pod, hold)
             self._note(Change.NOTHING)
 
     def release_hold(self, pod: PodRecord) -> None:
         if pod in self.holds:
             self._set_hold(pod, None)
-            self._note(Change.POD_LEFT)
+            self._note(Change.POD_LEFT | Change.SUPPLY if self.needs(pod) else Change.POD_LEFT)
 
     def set_evicting(self, pod: PodRecord, evicting: bool) -> None:
         """From now on, the pod counts as lost to its disruption budgets and its gang. Or no longer does."""

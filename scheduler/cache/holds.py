@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from scheduler.model.meta import Owner
 from scheduler.model.record import PodRecord
 
 
@@ -9,6 +10,13 @@ class Hold(NamedTuple):
     node: str
     reserved_by: str = ""
     """The gang, if this is a reservation."""
+    raised_to: int = -(2**32)
+    """A gang's nominations all count at its highest priority, or one member's victim could oust another."""
+    bars: frozenset[Owner] = frozenset()
+    """Controllers whose pods wait until the holder is placed, since they have undone its evictions before."""
+
+
+_PLAIN = Hold("")
 
 
 class Holds(dict[PodRecord, Hold]):
@@ -16,7 +24,9 @@ class Holds(dict[PodRecord, Hold]):
 
     def against(self, pod: PodRecord) -> dict[PodRecord, Hold]:
         """The holds that this pod must respect: those of other pods of no lower priority."""
-        return {other: hold for other, hold in self.items() if other is not pod and comes_before(other, pod)}
+        return {
+            other: hold for other, hold in self.items() if other is not pod and comes_before(other, pod, hold)
+        }
 
     def nomination(self, pod: PodRecord) -> str:
         """The node that is being cleared for the pod, or ""."""
@@ -24,5 +34,5 @@ class Holds(dict[PodRecord, Hold]):
         return hold.node if hold and not hold.reserved_by else ""
 
 
-def comes_before(holder: PodRecord, pod: PodRecord) -> bool:
-    return holder.priority >= pod.priority
+def comes_before(holder: PodRecord, pod: PodRecord, hold: Hold = _PLAIN) -> bool:
+    return holder.priority >= pod.priority or hold.raised_to >= pod.priority

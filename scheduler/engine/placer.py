@@ -53,7 +53,7 @@ class Placer:
         found = preemption.preempt(evaluation, self.rng)
         if not isinstance(found, str):
             refusal = refusal_of(evaluation)
-            evictions = self.nominate(pod, found.slot, found.victims)
+            evictions = self.nominate(pod, found.slot, found.victims, pod.priority)
             return [self.park(pod, refusal), *evictions]
 
         refusal = refusal_of(evaluation, found)
@@ -80,15 +80,19 @@ class Placer:
         self.queue.park(wait, wakes, seconds, first=first)
         return wait
 
-    def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord]) -> list[Evict]:
+    def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord], priority: int) -> list[Evict]:
+        """The hold counts at `priority`, which is the pod's own or its gang's."""
         cluster, gang, node = self.cluster, gang_key(pod), self.cluster.slots.names[slot]
         if any(victim.slot == slot for victim in victims):
-            for other in [other for other, hold in cluster.holds.items() if hold.node == node]:
-                if not (comes_before(other, pod) or (gang and gang_key(other) == gang)):
+            for other, hold in [each for each in cluster.holds.items() if each[1].node == node]:
+                if not (comes_before(other, pod, hold) or (gang and gang_key(other) == gang)):
                     cluster.release_hold(other)
                     self.queue.add(other)
-        cluster.hold(pod, Hold(node))
-        fresh = [victim for victim in victims if not victim.is_victim]
+        fresh, entry = [victim for victim in victims if not victim.is_victim], self.queue.entries[pod]
+        owners = {victim.owner for victim in fresh if victim.owner}
+        entry.evicted_twice_from |= entry.evicted_from & owners
+        entry.evicted_from |= owners
+        cluster.hold(pod, Hold(node, raised_to=priority, bars=entry.evicted_twice_from))
         for victim in fresh:
             cluster.set_evicting(victim, True)
         return [Evict(victim, cluster.node_of(victim), pod, node) for victim in fresh]

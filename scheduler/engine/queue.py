@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from scheduler.engine.decisions import Wait
+from scheduler.model.meta import Owner
 from scheduler.model.record import PodRecord
 
 BACKSTOP_SECONDS = 300.0
@@ -42,6 +43,9 @@ class Entry:
     attempts: int = 0
     errors: int = 0
     has_evicted: bool = False
+    evicted_from: frozenset[Owner] = frozenset()
+    """The controllers of its victims so far."""
+    evicted_twice_from: frozenset[Owner] = frozenset()
     wakes: int = 0
     resumes_first: bool = False
     not_before: float = 0.0

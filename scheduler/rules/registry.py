@@ -11,6 +11,7 @@ from scheduler.rules.kubernetes import (
     node_affinity,
     node_features,
     pod_affinity,
+    replacements,
     spread,
     taints,
 )
@@ -31,6 +32,7 @@ DEFAULT_PROFILE = Profile(
     filters=(
         admissible.POLICY_FILTER,
         admissible.SUPPORT_FILTER,
+        replacements.FILTER,
         node_affinity.NAME_FILTER,
         cordon.FILTER,
         taints.FILTER,

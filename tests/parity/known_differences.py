@@ -163,10 +163,11 @@ def _overlooking_deleted_nodes():
 def claims_could_add_up(cluster, pod, _):
     storage = cluster.allocator(Storage)
     own = {key for key in claim_keys(pod) if key in storage.claims and not storage.claims[key].bound}
+    held = {key for other in _nominees(cluster, pod) for key in claim_keys(other)}
     waiting = [
         each
         for key, each in storage.claims.items()
-        if key in own or (not each.bound and storage.pinned_to(each))
+        if key in own or (not each.bound and (key in held or storage.pinned_to(each)))
     ]
     classes = Counter(each.class_name for each in waiting)
     return any(classes[storage.claims[key].class_name] > 1 for key in own)
@@ -175,8 +176,8 @@ def claims_could_add_up(cluster, pod, _):
 def comparing_each_claim_alone():
     original = Capacities.can_provide
 
-    def imitation(capacities, nodes, locate, class_name, largest, added):
-        return original(capacities, nodes, locate, class_name, largest, 0 * added)
+    def imitation(capacities, nodes, locate, class_name, largest, added, held):
+        return original(capacities, nodes, locate, class_name, largest, 0 * added, held)
 
     return mock.patch.object(Capacities, "can_provide", imitation)
 

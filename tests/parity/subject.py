@@ -104,7 +104,7 @@ class Subject:
             seen = self.objects["Pod", key]
             self.objects["Pod", key] = seen | {"spec": seen["spec"] | {"nodeName": theirs.node}}
         elif victims := [self.cluster.pods[each] for each in theirs.victims.get(theirs.node, ())]:
-            for eviction in self._placer.nominate(pod, slot, victims):
+            for eviction in self._placer.nominate(pod, slot, victims, pod.priority):
                 self.cluster.set_evicting(eviction.victim, False)
 
     def _short_cut(self, pod):

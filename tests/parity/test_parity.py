@@ -45,7 +45,7 @@ COVERAGE = (
 )
 
 # kube-scheduler 1.34 has nothing like these.
-OWN_RULES = ("Admissible", "NodeDeclaredFeatures", "LimitRisk", "Fragmentation")
+OWN_RULES = ("Admissible", "Replacements", "NodeDeclaredFeatures", "LimitRisk", "Fragmentation")
 
 
 def _without_filter(name):

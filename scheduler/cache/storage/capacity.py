@@ -67,9 +67,12 @@ class Capacities:
             add_under(self.in_flight, *self._provisioning[claim_key])
 
     def can_provide(
-        self, nodes: Nodes, locate: Locate, class_name: str, largest: Reals, added: Reals
+        self, nodes: Nodes, locate: Locate, class_name: str, largest: Reals, added: Reals, held: Reals
     ) -> Mask:
-        """The nodes where one object allows a volume of `largest`, and has `added` to spare."""
+        """The nodes where one object allows a volume of `largest`, and has `added` to spare.
+
+        What is `held` on a node for waiting pods counts as in flight.
+        """
         able = np.zeros_like(nodes.present)
         if class_name not in self.by_class:
             return able
@@ -78,9 +81,9 @@ class Capacities:
             segments = self._segments[class_name] = _Segments(
                 nodes, list(self.by_class[class_name].values()), locate
             )
-        rows, slots, left = segments.rows, segments.slots, segments.total
-        if in_flight := self.in_flight.get(class_name):
-            left = left - np.bincount(rows, in_flight.vector(nodes, by_name)[slots], len(left))
+        rows, slots, in_flight = segments.rows, segments.slots, self.in_flight.get(class_name)
+        taken = held + in_flight.vector(nodes, by_name) if in_flight else held
+        left = segments.total - np.bincount(rows, taken[slots], len(segments.total))
         enough = (segments.largest[rows] >= largest[slots]) & (np.maximum(left, 0)[rows] >= added[slots])
         able[slots[enough]] = True
         return able

@@ -2,20 +2,17 @@
 
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.eviction.harm import Toll, importance
+from scheduler.engine.eviction.leaving import live_nodes
 from scheduler.engine.eviction.rights import Removable
-from scheduler.model.node import UNREACHABLE
 from scheduler.model.record import PodRecord
 from scheduler.rules.rule import Room
 
 
 def takers(cluster: Cluster, rooms: list[Room], removable: Removable) -> list[PodRecord]:
     """The removable pods that have a share of these counters, the cheapest to evict first."""
-    nodes = cluster.nodes
-    # With no kubelet to end it, a deleted pod would keep its share.
-    dead = nodes.taints.apply(lambda taints: any(each.key == UNREACHABLE.key for each in taints)) > 0
     pods = [
         pod
-        for slot in (removable.hosts & nodes.present & ~dead).nonzero()[0].tolist()
+        for slot in (removable.hosts & live_nodes(cluster)).nonzero()[0].tolist()
         for pod in cluster.pods_on[slot]
         if removable.allows(pod) and any(room.share(pod, slot) for room in rooms)
     ]

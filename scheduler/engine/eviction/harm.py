@@ -96,6 +96,14 @@ def overruns(cluster: Cluster, victims: Iterable[PodRecord]) -> int:
     return len(over_budget(guards_of(cluster, victims)))
 
 
+def harm_of(cluster: Cluster, victims: list[PodRecord]) -> tuple[int, ...]:
+    """For victims on any nodes, ranked as a candidate's are."""
+    if not victims:
+        return ()
+    victims = sorted(victims, key=importance)
+    return Candidate(-1, victims, overruns(cluster, victims), len(gang_breaking(cluster, victims))).harm
+
+
 def gang_breaking(cluster: Cluster, pods: Sequence[PodRecord]) -> set[PodRecord]:
     """Those that take a running gang below its minimum, were all evicted, the last first."""
     if not cluster.gangs.by_key:

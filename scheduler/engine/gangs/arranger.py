@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ import numpy as np
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
 from scheduler.cache.holds import Hold
+from scheduler.engine.eviction.harm import harm_of
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.domains import Domain, promising_domains
 from scheduler.engine.gangs.exhaustive import Exhaustive
 from scheduler.engine.gangs.victims import Searcher, VictimFinder, take_away
 from scheduler.engine.placement.evaluation import Evaluation
-from scheduler.engine.placement.likeness import likeness
+from scheduler.engine.placement.likeness import likeness, likenesses
 from scheduler.engine.placement.refusal import refusal_of
 from scheduler.engine.placement.streak import Streak
 from scheduler.model.quantity import PODS
@@ -53,23 +55,34 @@ class Arranger:
     def best(self, held: Mapping[PodRecord, Hold], searcher: Searcher | None = None) -> Arrangement:
         """The first arrangement that reaches the minimum, or else the one that comes nearest.
 
-        Members try the nodes that were `held` for them first. With a `searcher`, they may take victims.
+        Members try the nodes that were `held` for them first. With a `searcher` they may take victims, and
+        of several domains the one wins where that does least harm.
         """
         slot_of = self.cluster.nodes.slot_of
         preferred = {pod: slot for pod, hold in held.items() if (slot := slot_of(hold.node)) is not None}
         if (searcher or self._order_matters) and (as_held := self.confirmed(Arrangement(preferred))):
             return as_held
-        nearest, wakes = Arrangement(), 0
-        for index, strategy in enumerate(self._strategies(preferred, searcher)):
+        short: list[Arrangement] = []
+        enough: list[Arrangement] = []
+        for strategy in self._strategies(preferred, searcher):
+            # Once some victims would do, only another domain is worth comparing.
+            if enough and not strategy.domain:
+                continue
             arrangement = self._run(strategy, searcher)
-            wakes |= arrangement.wakes
             if len(arrangement.slots) < self.need:
-                nearest = arrangement if not index or len(arrangement.slots) > len(nearest.slots) else nearest
-            elif confirmed := self.confirmed(arrangement) if searcher else arrangement:
-                return confirmed
-        nearest.wakes = wakes
+                short.append(arrangement)
+            elif not searcher:
+                return arrangement
+            elif confirmed := self.confirmed(arrangement):
+                enough.append(confirmed)
+        if enough:
+            return min(enough, key=lambda each: harm_of(self.cluster, each.all_victims))
         found = self.exhaustive.arrangement(searcher)
-        return (self.confirmed(found) if found and searcher else found) or nearest
+        if found := self.confirmed(found) if found and searcher else found:
+            return found
+        nearest = max(short, key=lambda each: len(each.slots), default=Arrangement())
+        nearest.wakes = reduce(or_, (each.wakes for each in short), 0)
+        return nearest
 
     def confirmed(self, arrangement: Arrangement) -> Arrangement | None:
         """The same, if the minimum passes on those nodes with all the victims gone.
@@ -105,7 +118,7 @@ class Arranger:
             yield _Strategy(holders_first, partial(self._as_held, preferred))
         else:
             yield _Strategy(members)
-        kinds = {pod: likeness(cluster, pod, self.profile) for pod in members}
+        kinds = likenesses(cluster, members, self.profile)
         if len(examples := {kind: pod for pod, kind in kinds.items()}) > 1:
             yield _Strategy(members, self._tightest)
             choices = {kind: int(self._evaluate(pod).feasible.sum()) for kind, pod in examples.items()}

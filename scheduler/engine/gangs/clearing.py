@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from scheduler.cache.holds import Hold
 from scheduler.engine.eviction.harm import overruns, ways_to_spend
+from scheduler.engine.eviction.leaving import victims_leaving
 from scheduler.engine.eviction.rights import Removable, evictable_by, why_barred
 from scheduler.engine.eviction.search import Search, Takers
 from scheduler.engine.gangs.arrangement import Arrangement
@@ -27,7 +28,7 @@ def clear_for(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement
     if not anyone.hosts.any():
         return None
     best, fewest = None, 0
-    with cluster.trial(without=[pod for pod in cluster.leaving if pod.is_victim and anyone.allows(pod)]):
+    with cluster.trial(without=filter(anyone.allows, victims_leaving(cluster))):
         for searcher in _searchers(arranger, anyone):
             found = arranger.best(held, searcher)
             if len(found.slots) >= arranger.need:

@@ -32,27 +32,27 @@ class Domain(NamedTuple):
 
 
 def promising_domains(leader: Evaluation, need: int, removable: Removable | None) -> Iterator[Domain]:
-    """Those that could take the most members, were these pods gone, and then those with most free now."""
+    """By how many members each could take once cleared, then by how many now, then by its pods' priority."""
     cluster, term = leader.cluster, leader.pod.shape.constraints.affinity[0]
-    label = cluster.nodes.label(term.topology_key)
-    now = label.domain_sums(_copies(leader, need, None))
-    ever = label.domain_sums(_copies(leader, need, removable)) if removable else now
+    label, usable = cluster.nodes.label(term.topology_key), leader.feasible
+    leavers: dict[int, list[PodRecord]] = {}
+    if removable:
+        usable = usable | leader.resolvable
+        for slot in (usable & removable.hosts).nonzero()[0].tolist():
+            leavers[slot] = list(filter(removable.allows, cluster.pods_on[slot]))
+    now = label.domain_sums(_copies(leader, leader.feasible, need, {}))
+    ever = label.domain_sums(_copies(leader, usable, need, leavers))
+    dearest = np.full(label.size, -np.inf)
+    tops = [max((pod.priority for pod in pods), default=-np.inf) for pods in leavers.values()]
+    np.maximum.at(dearest, label.numbers[list(leavers)], tops)
+    order = np.lexsort((dearest, -now, -np.minimum(ever, need))).tolist()
     # The nodes without the label are in no domain.
-    order = [
-        number for number in np.lexsort((-now, -np.minimum(ever, need))).tolist() if number and ever[number]
-    ]
-    for number in order[:_MAX_DOMAINS]:
+    for number in [each for each in order if each and ever[each]][:_MAX_DOMAINS]:
         yield Domain(label.numbers == number, term, cluster.workloads.labels_of(leader.pod.namespace))
 
 
-def _copies(evaluation: Evaluation, most: int, removable: Removable | None) -> Vector:
+def _copies(evaluation: Evaluation, usable: Mask, most: int, leavers: dict[int, list[PodRecord]]) -> Vector:
     """About how many such pods each node could take."""
-    cluster, usable = evaluation.cluster, evaluation.feasible
-    leavers: dict[int, list[PodRecord]] = {}
-    if removable:
-        usable = usable | evaluation.resolvable
-        slots = (usable & removable.hosts).nonzero()[0].tolist()
-        leavers = {slot: list(filter(removable.allows, cluster.pods_on[slot])) for slot in slots}
     copies = usable * float(most)
     for _, check in evaluation.checks:
         if (room := check.room) and room.need > 0:

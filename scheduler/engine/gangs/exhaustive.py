@@ -6,11 +6,11 @@ from scheduler.cache.cluster import Cluster
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.victims import Searcher, take_away
 from scheduler.engine.placement.evaluation import Evaluation
-from scheduler.engine.placement.likeness import likeness
+from scheduler.engine.placement.likeness import likenesses
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile
 
-MAX_MEMBERS = 8
+_MAX_MEMBERS = 8
 # For all of one decision. A step evaluates one member, or looks for victims on one node.
 _MAX_STEPS = 1500
 
@@ -18,8 +18,8 @@ _MAX_STEPS = 1500
 class Exhaustive:
     def __init__(self, cluster: Cluster, profile: Profile, members: list[PodRecord], need: int) -> None:
         self._cluster, self._profile, self._members, self._need = cluster, profile, members, need
-        self._kinds = [likeness(cluster, pod, profile) for pod in members[: MAX_MEMBERS + 1]]
-        applies = len(members) <= MAX_MEMBERS and len(set(self._kinds)) > 1
+        self._kinds = list(likenesses(cluster, members[:_MAX_MEMBERS], profile).values())
+        applies = len(members) <= _MAX_MEMBERS and len(set(self._kinds)) > 1
         self._steps_left = _MAX_STEPS if applies else 0
 
     @property

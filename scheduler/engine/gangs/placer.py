@@ -49,6 +49,7 @@ class GangPlacer:
             )
 
         placer = self._placer
+        self._reservations.forget_before(gang.key, self._queue.entries[members[need - 1]].since)
         with holds_lifted(self._cluster, members) as held:
             arranger = Arranger(self._cluster, placer.profile, members, need, placer.rng)
             arrangement = arranger.best(held)
@@ -101,9 +102,12 @@ class GangPlacer:
         self, gang: Gang, members: list[PodRecord], refusal: Refusal, cleared: Arrangement
     ) -> list[Decision]:
         evictions: list[Decision] = []
+        highest = max(pod.priority for pod in cleared.slots)
         for pod in members:
             if pod in cleared.slots:
-                evictions += self._placer.nominate(pod, cleared.slots[pod], cleared.victims.get(pod, []))
+                evictions += self._placer.nominate(
+                    pod, cleared.slots[pod], cleared.victims.get(pod, []), highest
+                )
             else:
                 self._cluster.release_hold(pod)
         return self._park(gang, members, refusal) + evictions

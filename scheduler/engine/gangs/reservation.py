@@ -34,6 +34,11 @@ class Reservations:
         """The gang has started, is incomplete or is gone, so any later wait is a new one."""
         self._turns.pop(key, None)
 
+    def forget_before(self, key: str, complete_since: float) -> None:
+        """A relist can show a gang made anew with no moment at which it was gone."""
+        if key in self._turns and self._turns[key].short_since < complete_since:
+            self.forget(key)
+
     def next_change(self, key: str) -> float | None:
         """When its reservation begins or lapses."""
         turn = self._turns.get(key)

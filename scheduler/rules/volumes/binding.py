@@ -36,7 +36,7 @@ def checks(attempt: Attempt) -> Iterator[Check]:
     unreachable, missing = _bound_refusals(cluster, claims)
     yield from _check(unreachable, AFFINITY_REASON, "cannot reach volume {}")
     if waiting:
-        matching = Matching(cluster, waiting)
+        matching = Matching(cluster, pod, waiting)
         yield from _check(matching.unmet, UNMET_REASON, "has no volume for claim {}, and cannot get one")
         yield from _check(matching.short_of_space, SPACE_REASON, "has no room to provision claim {}")
     yield from _check(missing, MISSING_REASON, "volume {} does not exist")

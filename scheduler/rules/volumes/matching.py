@@ -6,7 +6,8 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Reals
-from scheduler.cache.storage.store import ClaimAllocation, Storage
+from scheduler.cache.storage.store import ClaimAllocation, Storage, claim_keys
+from scheduler.model.record import PodRecord
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.rules.matching import named
 from scheduler.rules.volumes.choice import Choice
@@ -16,7 +17,8 @@ from scheduler.rules.volumes.reach import locate, within
 class Matching:
     """A node is refused for the first claim that fails: those with a selected node first, then by size."""
 
-    def __init__(self, cluster: Cluster, claims: list[PersistentVolumeClaim]) -> None:
+    def __init__(self, cluster: Cluster, pod: PodRecord, claims: list[PersistentVolumeClaim]) -> None:
+        self._pod = pod
         self._cluster, self._nodes, self._storage = cluster, cluster.nodes, cluster.allocator(Storage)
         self.unmet: dict[str, Mask] = {}
         """By claim, the nodes where it finds neither a volume nor a provisioner."""
@@ -94,7 +96,24 @@ class Matching:
         # One that is pinned to a node is in flight already.
         asked = np.maximum(largest, size), added if self._storage.pinned_to(claim) else added + size
         self._asked[claim.class_name] = asked
-        return self._storage.capacities.can_provide(self._nodes, locate, claim.class_name, *asked)
+        return self._storage.capacities.can_provide(
+            self._nodes, locate, claim.class_name, *asked, self._held(claim.class_name)
+        )
+
+    def _held(self, class_name: str) -> Reals:
+        """On each node, the new claims of the waiting pods whose holds this pod must respect."""
+        storage, sizes = self._storage, np.zeros(self._cluster.slots.size)
+        held_on = {
+            key: self._nodes.slot_of(hold.node)
+            for other, hold in self._cluster.holds.against(self._pod).items()
+            for key in claim_keys(other)
+        }
+        for key in held_on.keys() - claim_keys(self._pod):
+            claim, slot = storage.claims.get(key), held_on[key]
+            is_new = claim and not (claim.spec.volume_name or storage.pinned_to(claim))
+            if claim and is_new and claim.class_name == class_name and slot is not None:
+                sizes[slot] += float(claim.wanted.size)
+        return sizes
 
     def _refuse(self, refusals: dict[str, Mask], key: str, nodes: Mask) -> None:
         refused = nodes & self._open

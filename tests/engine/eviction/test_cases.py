@@ -8,6 +8,7 @@ from scheduler.extender.evictions import Eviction
 from tests.extender.desk import Desk, theirs
 from tests.support.engine import World
 from tests.support.objects import (
+    HOSTNAME,
     container,
     disruption_budget,
     gang_labels,
@@ -206,6 +207,15 @@ def test_a_new_leader_awaits_the_victim_on_another_node():
     world.engine.take_over()
     assert (world.run(), len(world.evicted)) == ({}, 1)
     assert world.waits["p"].message.endswith(STILL_TERMINATING_ELSEWHERE)
+
+
+@pytest.mark.parametrize("labels", [{}, gang_labels("job", 1)], ids=["a lone pod", "a gang"])
+def test_a_victim_whose_node_dies_is_awaited_no_longer(labels):
+    world = spent().add(gpu_pod("y", node="b", priority=1))
+    world.add(gpu_pod("p", priority=9, labels=labels, nodeSelector={HOSTNAME: "b"})).run()
+    unreachable = [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]
+    world.terminate("x").add(gpu_node("a", taints=unreachable)).run()
+    assert (world.evicted, world.remove("y").run()) == (["x", "y"], {"p": "b"})
 
 
 def test_a_change_of_node_costs_no_second_victim_elsewhere():

@@ -127,6 +127,32 @@ def test_a_member_that_the_others_must_be_near_goes_to_the_rack_that_can_be_clea
     assert sorted(world.finish_evictions().run().values()) == ["y1", "y2", "y3"]
 
 
+DEARER = {"a higher priority": {"priority": 9}, "a running gang": {"labels": gang_labels("other", 2)}}
+
+
+@pytest.mark.parametrize("dearer", DEARER.values(), ids=DEARER)
+@pytest.mark.parametrize("cheap", "yz")
+def test_the_rack_is_cleared_where_that_does_least_harm(dearer, cheap):
+    world = World(node("x", labels={"rack": "x"}))
+    for name in ("y1", "y2", "z1", "z2"):
+        world.add(
+            node(name, labels={"rack": name[0]}),
+            pod(name, 4, node=name, **({} if name[0] == cheap else dearer)),
+        )
+    world.add(*gang(2, affinity=together())).run()
+    assert sorted(world.evicted) == [f"{cheap}1", f"{cheap}2"]
+
+
+def test_the_cheapest_of_many_racks_is_among_those_tried():
+    world = World(node("x", labels={"rack": "x"}))
+    for name in (f"{rack}-{index}" for rack in range(50) for index in range(2)):
+        world.add(
+            node(name, labels={"rack": name[:-2]}), pod(name, 4, node=name, priority=int(name[:-2] != "45"))
+        )
+    world.add(*gang(2, affinity=together())).run()
+    assert sorted(world.evicted) == ["45-0", "45-1"]
+
+
 def test_the_rack_is_chosen_whose_disruption_budgets_allow_it():
     world = World(*full("x1", "x2", rack="x"), *full("y1", "y2", rack="y"), disruption_budget("web", 0, WEB))
     world.add(pod("on-x1", 4, node="x1", priority=-1), pod("on-x2", 4, node="x2", labels=WEB))

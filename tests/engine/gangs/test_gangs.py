@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from scheduler.cache.gangs import GROUP_LABEL, MINIMUM_LABEL, NAME_LABEL
@@ -108,6 +110,18 @@ def test_the_others_start_when_a_member_of_equal_spec(odd, fields, objects, posi
     world = World(node("n", labels={ZONE: "z"}), *objects)
     world.run()
     assert world.add(*arrivals).run() == {"p": "n", "q": "n"}
+
+
+def test_members_are_unlike_if_only_a_sibling_reads_the_label_that_they_differ_in():
+    term = {"labelSelector": {"matchLabels": {"role": "x"}}, "topologyKey": "kubernetes.io/hostname"}
+    shy = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    for roles in set(itertools.permutations("xxxy")):
+        world = World(
+            node("a", 5),
+            node("b", 6),
+            *(labelled(member(f"m{i}", 5, 2), role=role) for i, role in enumerate(roles)),
+        )
+        assert len(world.add(member("shy", 5, 1, affinity=shy)).run()) == 5, roles
 
 
 def test_members_that_differ_only_in_labels_that_nothing_reads_are_refused_as_one(monkeypatch):
@@ -379,6 +393,11 @@ def remade_beside_an_earlier_run(world):
     remade(world)
 
 
+def remade_during_a_gap_in_the_watch(world):
+    world.now += 3600
+    world.add(*members(2, 2, metadata={"uid": "new"}))
+
+
 def gated_meanwhile(world):
     world.add(*members(2, 2, schedulingGates=[{"name": "queue"}])).run(3600)
     world.add(*members(2, 2))
@@ -390,7 +409,14 @@ def led_by_another_meanwhile(world):
 
 
 @pytest.mark.parametrize(
-    "interruption", [remade, remade_beside_an_earlier_run, gated_meanwhile, led_by_another_meanwhile]
+    "interruption",
+    [
+        remade,
+        remade_beside_an_earlier_run,
+        remade_during_a_gap_in_the_watch,
+        gated_meanwhile,
+        led_by_another_meanwhile,
+    ],
 )
 def test_a_gang_waits_its_whole_time_again(interruption):
     world = starved(gangReserveAfterSeconds=300)

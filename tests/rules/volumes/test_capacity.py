@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.rules.volumes.binding import SPACE_REASON
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, gang_labels, node
+from tests.support.objects import HOSTNAME, ZONE, gang_labels, node, pod
 from tests.support.storage import (
     DRIVER,
     bound,
@@ -104,3 +104,21 @@ def test_a_gang_waits_whole_for_capacity():
     )
     assert world.run() == {}
     assert "4 of its minimum of 5 would" in world.waits["v"].message
+
+
+def crowded():
+    """Each node has capacity for one claim, and two victims. Those on a are the cheaper."""
+    victims = [pod(f"{name}{i}", 2, node=name, priority=int(name == "b")) for name in "ab" for i in range(2)]
+    return world_with(capacity("b", "made", {HOSTNAME: "b"}, "100Gi"), *victims, *map(new, "pq"))
+
+
+def test_two_preemptors_are_not_nominated_to_the_capacity_of_one():
+    world = crowded().add(*(user(name, name, cpu=2, priority=9) for name in "pq"))
+    world.run()
+    assert (world.finish_evictions().run(), len(world.evicted)) == ({"p": "a", "q": "b"}, 2)
+
+
+def test_a_nomination_keeps_its_capacity_from_a_lesser_pod_while_it_lasts():
+    world = crowded().add(user("p", "p", cpu=2, priority=9), user("q", "q", nodeSelector={HOSTNAME: "a"}))
+    assert world.run() == {}
+    assert world.remove("p").run() == {"q": "a"}
