@@ -15,12 +15,13 @@ from scheduler.rules.rule import Scope
 from tests.parity.comparison import differences
 from tests.parity.findings import Findings, describe
 from tests.parity.known_differences import explain
-from tests.parity.random_cluster import REPLICAS
+from tests.parity.random_cluster import REPLICAS, Scenario
 from tests.parity.subject import Subject
 from tests.parity.trial import Laboratory
+from tests.support.objects import disruption_budget, node, pod
 
 # Between them the first few stress every rule. Ties fall at random, so now and then it takes another.
-SEEDS = (9, 14, 28, 4, 21, 3, 16, 6, 12, 31)
+SEEDS = (12, 26, 23, 7, 30, 38, 14, 24, 6, 19, 43, 27)
 DECISIONS_PER_CLUSTER = 90
 AT_LEAST = 360
 COVERAGE = (
@@ -89,7 +90,9 @@ PREEMPTION_FAULTS = {
     "start times ignored between victims": _replacing(
         search, "importance", lambda pod: (-pod.priority, pod.key)
     ),
-    "start times ignored between nodes": _replacing(search, "started", lambda _: ""),
+    "the node with the oldest victim": _replacing(
+        search, "started", lambda pod: [-ord(each) for each in harm.started(pod)]
+    ),
     "the worst node for preemption": _replacing(
         harm.Candidate, "harm", property(lambda candidate: (-candidate.victims[0].priority,))
     ),
@@ -108,6 +111,23 @@ FAULTS = {
     "nominations hold no room": _replacing(evaluation.Evaluation, "_respect_holds", lambda _: None),
     **PREEMPTION_FAULTS,
 }
+
+
+def _close_call():
+    """Victims that differ only by start time and by a disruption budget, which chance seldom brings about."""
+    guarded = {"app": "web"}
+    placed = [
+        pod(
+            f"old{i}",
+            2,
+            node=f"n{i // 2}",
+            labels=guarded if i > 3 else {},
+            status={"startTime": f"202{i ^ 1}-01-01T00:00:00Z"},
+        )
+        for i in range(6)
+    ]
+    others = [*(node(f"n{i}") for i in range(3)), disruption_budget("web", 0, guarded)]
+    return Scenario(others, placed, [], [pod("new", 2, priorityClassName="high")], {})
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +151,8 @@ def run(laboratory):
                 else:
                     caught.add(name)
 
+    for decision in laboratory.decisions(0, 1, plant_faults, _close_call()):
+        findings.add(decision)
     for seed in SEEDS:
         for decision in laboratory.decisions(seed, DECISIONS_PER_CLUSTER, plant_faults):
             findings.add(decision)

@@ -39,17 +39,17 @@ class Laboratory:
         api.create_all(vocabulary.CLASSES)
         self._wiper = Wiper(api.plane)
 
-    def decisions(self, seed, count, on_agreement=lambda subject, key, theirs: None):
+    def decisions(self, seed, count, on_agreement=lambda subject, key, theirs: None, scenario=None):
         """`on_agreement` is called while the engine can still be asked the same question."""
         self._wiper.wipe()
-        yield from _Trial(self._api, seed, count, on_agreement).run()
+        yield from _Trial(self._api, seed, scenario or random_scenario(seed, count), on_agreement).run()
 
 
 class _Trial:
-    def __init__(self, api, seed, count, on_agreement):
+    def __init__(self, api, seed, scenario, on_agreement):
         self._on_agreement = on_agreement
         self._api, self._seed, self._rng = api, seed, random.Random(seed)
-        self._scenario = random_scenario(seed, count)
+        self._scenario = scenario
         self._subject = Subject(seed)
         self._marks = 0
 

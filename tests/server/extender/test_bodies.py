@@ -195,7 +195,7 @@ def answer(desk, call):
     extender = desk.extender
     if isinstance(call, wire.BindCall):
         try:
-            desk.engine.not_bound(extender.assume(*call), refused=True)
+            desk.engine.not_bound(extender.assume(*call).pod, refused=True)
         except BindError as error:
             return str(error)
         return ""
