@@ -71,25 +71,25 @@ class Search:
 
     def best(self, rng: random.Random, among: Mask | None = None) -> Candidate | None:
         """The least harmful candidate that the real filters confirm."""
-        return self.for_counters_alone(rng, among) or self._least_harmful(self._sample(rng, among))
+        return self.for_counters_alone(rng, among) or self._least_harmful(self._sample(rng, among), among)
 
     def for_counters_alone(self, rng: random.Random, among: Mask | None = None) -> Candidate | None:
         """If some node lacks nothing but shared counters, there is no need to search the nodes."""
         if not self._cover:
             return None
-        roomy = self.evaluation.resolvable if among is None else self.evaluation.resolvable & among
+        passing = self._resolvable(among)
         for _, check in self.evaluation.checks:
             if not (check.room and check.room.shared):
-                roomy = roomy & ~check.refused
+                passing = passing & ~check.refused
         # Where it can, it takes a victim's place, as any other preemptor does.
-        vacated = np.zeros_like(roomy)
+        vacated = np.zeros_like(passing)
         vacated[[pod.slot for pod in self._cover]] = True
-        slot = self.evaluation.best_slot(rng, roomy & vacated if (roomy & vacated).any() else roomy)
+        slot = self.evaluation.best_slot(rng, passing & vacated if (passing & vacated).any() else passing)
         candidate = None if slot is None else self._from(slot, self._cover)
-        return self._least_harmful([candidate]) if candidate else None
+        return self._least_harmful([candidate], among) if candidate else None
 
     def candidates(self, among: Mask | None = None, offset: int = 0) -> Iterator[Candidate]:
-        nodes = self.worth_trying if among is None else self.worth_trying & among
+        nodes = self.worth_trying & self._resolvable(among)
         for slot in np.roll(nodes.nonzero()[0], -offset).tolist():
             if candidate := self.on(slot):
                 yield candidate
@@ -132,18 +132,18 @@ class Search:
         found.sort(key=lambda each: each.harm)
         return found
 
-    def _least_harmful(self, found: list[Candidate]) -> Candidate | None:
+    def _least_harmful(self, found: list[Candidate], among: Mask | None) -> Candidate | None:
         best = next(filter(self.confirms, found), None)
         if best and overruns(self._cluster, best.victims):
             best = next(filter(self.confirms, self._within_allowances(found)), best)
-        return best and self._in_a_victims_place(best)
+        return best and self._in_a_victims_place(best, self._resolvable(among))
 
-    def _in_a_victims_place(self, candidate: Candidate) -> Candidate:
+    def _in_a_victims_place(self, candidate: Candidate, nodes: Mask) -> Candidate:
         """A victim on another node leaves a place there, which may need fewer of the rest to go."""
         for slot in sorted({each.slot for each in candidate.victims} - {candidate.slot}):
-            other = self._from(slot, candidate.victims) if self.evaluation.resolvable[slot] else None
+            other = self._from(slot, candidate.victims) if nodes[slot] else None
             if other and len(other.victims) < len(candidate.victims) and self.confirms(other):
-                return self._in_a_victims_place(other)
+                return self._in_a_victims_place(other, nodes)
         return candidate
 
     def _within_allowances(self, found: list[Candidate]) -> Iterator[Candidate]:
@@ -166,6 +166,9 @@ class Search:
         vars(narrower).pop("_cover", None)
         return narrower
 
+    def _resolvable(self, among: Mask | None) -> Mask:
+        return self.evaluation.resolvable if among is None else self.evaluation.resolvable & among
+
     def _removable_on(self, slot: int) -> Iterator[PodRecord]:
         return filter(self.removable.allows, self._cluster.pods_on[slot])
 
@@ -187,11 +190,8 @@ class Search:
             # Its node may change while its victims elsewhere are leaving, and must not cost new ones.
             pods.sort(key=lambda pod: pod.leaving)
         guards = guards_of(cluster, pods)
-        overrunning, breaking, guarded = (
-            over_budget(guards),
-            gang_breaking(cluster, pods),
-            guards if self._thrifty else {},
-        )
+        overrunning, breaking = over_budget(guards), gang_breaking(cluster, pods)
+        guarded = guards if self._thrifty else {}
         if overrunning or guarded or breaking:
             pods.sort(key=lambda pod: (pod not in overrunning, pod not in guarded, pod not in breaking))
         victims = []
@@ -205,16 +205,14 @@ class Search:
         if not victims:
             return None
         victims.sort(key=importance)
+        has_allowance = any(each.allowance > 0 for budgets in guards.values() for each in budgets)
         return Candidate(
             slot,
             victims,
             len(overrunning.intersection(victims)),
             len(gang_breaking(cluster, victims)),
             len(guarded.keys() & victims),
-            bool(
-                self._shared_rooms
-                or any(each.allowance > 0 for budgets in guards.values() for each in budgets)
-            ),
+            has_allowance or bool(self._shared_rooms),
         )
 
     def _lacks_joint_room(self, slot: int, gone: set[PodRecord]) -> bool:

@@ -78,7 +78,7 @@ class Arranger:
         if enough:
             return min(enough, key=lambda each: harm_of(self.cluster, each.all_victims))
         found = self.exhaustive.arrangement(searcher)
-        if found := self.confirmed(found) if found and searcher else found:
+        if found and (found := self.confirmed(found) if searcher else found):
             return found
         nearest = max(short, key=lambda each: len(each.slots), default=Arrangement())
         nearest.wakes = reduce(or_, (each.wakes for each in short), 0)
@@ -103,11 +103,9 @@ class Arranger:
                 still_left = [pod for pod in left if not pod.placed]
                 left = still_left if self._order_matters and still_left != left else []
         evictors = {pod for pod, victims in arrangement.victims.items() if victims}
-        return (
-            Arrangement(passed, arrangement.victims)
-            if len(passed) >= self.need and evictors <= passed.keys()
-            else None
-        )
+        if len(passed) < self.need or not evictors <= passed.keys():
+            return None
+        return Arrangement(passed, arrangement.victims)
 
     def _strategies(
         self, preferred: Mapping[PodRecord, int], searcher: Searcher | None
@@ -127,9 +125,8 @@ class Arranger:
         # Members that must be together go wherever the first does, so each place for it gets a turn.
         if leader := next((each for each in members if each.shape.constraints.affinity), None):
             evaluation = Evaluation(cluster, leader, self.profile.node_local)
-            for domain in promising_domains(
-                evaluation, self.need, searcher and searcher(evaluation).removable
-            ):
+            removable = searcher(evaluation).removable if searcher else None
+            for domain in promising_domains(evaluation, self.need, removable):
                 yield _Strategy(_peer_seekers_first(members), self._highest, domain)
 
     def _run(self, strategy: _Strategy, searcher: Searcher | None) -> Arrangement:
