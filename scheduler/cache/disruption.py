@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from scheduler.cache.memo import Memo
+from scheduler.cache.selector_index import SelectorIndex
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING, Selector, compile_selector
 from scheduler.model.workloads import PodDisruptionBudget
@@ -25,36 +26,33 @@ class DisruptionBudget:
 
 class DisruptionBudgets:
     def __init__(self) -> None:
-        self.by_namespace: dict[str, dict[str, DisruptionBudget]] = {}
+        self.by_key: dict[str, DisruptionBudget] = {}
+        self._index: SelectorIndex[str] = SelectorIndex()
         self._selecting = Memo(16_384)
 
     def put(self, key: str, obj: PodDisruptionBudget | None) -> None:
-        namespace, _, name = key.partition("/")
-        budgets = self.by_namespace.setdefault(namespace, {})
+        namespaces, budget = [key.partition("/")[0]], self.by_key.get(key)
         selector = compile_selector(obj.spec.selector) if obj else EVERYTHING
-        if name in budgets and budgets[name].selector != selector:
-            del budgets[name]
+        if budget and budget.selector != selector:
+            self._index.remove(self.by_key.pop(key).selector, namespaces, key)
             self._selecting.clear()
         # As in kube-scheduler, an empty selector guards nothing.
         if obj and selector != EVERYTHING:
-            if name not in budgets:
-                budgets[name] = DisruptionBudget(key, selector)
+            if key not in self.by_key:
+                self.by_key[key] = DisruptionBudget(key, selector)
+                self._index.add(selector, namespaces, key)
                 self._selecting.clear()
-            budget = budgets[name]
+            budget = self.by_key[key]
             budget.stated = obj.status.disruptions_allowed
             budget.already_disrupted = frozenset(obj.status.disrupted_pods)
             budget.charged = {pod for pod in budget.charged if pod.placed and not pod.terminating}
-        if not budgets:
-            del self.by_namespace[namespace]
 
     def selecting(self, pod: PodRecord) -> list[DisruptionBudget]:
-        budgets = self.by_namespace.get(pod.namespace)
-        if not budgets:
-            return []
-        return self._selecting.get(
-            (pod.namespace, *pod.labels.items()),
-            lambda: [each for each in budgets.values() if each.selector.matches(pod.labels)],
-        )
+        def find() -> list[DisruptionBudget]:
+            budgets = map(self.by_key.__getitem__, sorted(self._index.candidates(pod.namespace, pod.labels)))
+            return [each for each in budgets if each.selector.matches(pod.labels)]
+
+        return self._selecting.get((pod.namespace, *pod.labels.items()), find) if self.by_key else []
 
     def guarding(self, pod: PodRecord) -> list[DisruptionBudget]:
         """Those whose allowance its eviction would take from. kube-scheduler exempts a pod with no labels."""

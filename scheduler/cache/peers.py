@@ -1,20 +1,23 @@
 """Per-node counts of placed pods by their labels, and of the affinity terms that they carry."""
 
-from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
 from enum import Enum, auto
-from typing import Generic, NamedTuple, TypeVar
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cache.columns import Column, Slots, Tally, Vector, bump
+from scheduler.cache.selector_index import SelectorIndex
 from scheduler.model.constraints import UNCONSTRAINED, PodTerm
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import Labels, Selector
-
-T = TypeVar("T", bound=Hashable)
+from scheduler.model.shape import Standing
 
 _MAX_QUERIES = 512
+# Going through this many is cheaper than keeping an index of a label.
+_FEW_PODS = 64
 
 
 class PodQuery(NamedTuple):
@@ -22,12 +25,18 @@ class PodQuery(NamedTuple):
     namespaces: frozenset[str] | None
     """None for all."""
     counts_terminating: bool = True
+    standings: frozenset[Standing] | None = None
+    """None for all."""
 
     def matches(self, pod: PodRecord) -> bool:
+        return self.covers(pod) and self.selector.matches(pod.labels)
+
+    def covers(self, pod: PodRecord) -> bool:
+        """Whether it would match, whatever its labels."""
         return (
             (self.namespaces is None or pod.namespace in self.namespaces)
             and (self.counts_terminating or not pod.terminating)
-            and self.selector.matches(pod.labels)
+            and (self.standings is None or pod.shape.standing in self.standings)
         )
 
 
@@ -37,43 +46,15 @@ class Role(Enum):
     SCORES = auto()
 
 
-class SelectorIndex(Generic[T]):
-    """Finds the items whose selector might match a pod, without trying them all."""
-
-    def __init__(self) -> None:
-        self._by_label: dict[tuple[str, str] | None, set[T]] = {}
-
-    def add(self, selector: Selector, item: T) -> None:
-        for label in self._anchors(selector):
-            self._by_label.setdefault(label, set()).add(item)
-
-    def remove(self, selector: Selector, item: T) -> None:
-        for label in self._anchors(selector):
-            self._by_label[label].remove(item)
-            if not self._by_label[label]:
-                del self._by_label[label]
-
-    def candidates(self, labels: Labels) -> Iterator[T]:
-        if self._by_label:
-            for label in (None, *labels.items()):
-                yield from self._by_label.get(label, ())
-
-    @staticmethod
-    def _anchors(selector: Selector) -> Iterable[tuple[str, str] | None]:
-        for each in selector.requirements:
-            if each.operator == "In":
-                return {(each.key, value) for value in each.values}
-        return [None]
-
-
 class PodCounts:
     """A query's counts are built once, from an inverted label index, and then follow the pods."""
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
         self._by_namespace: dict[str, set[PodRecord]] = {}
-        # Only keys that a query has used, since labels unique to a pod would cost a set each.
+        # Only keys that a kept query reads, since labels unique to a pod would cost a set each.
         self._by_label: dict[str, dict[str, set[PodRecord]]] = {}
+        self._readers: dict[str, int] = {}
         self._counts: OrderedDict[PodQuery, Column] = OrderedDict()
         self._queries: SelectorIndex[PodQuery] = SelectorIndex()
 
@@ -81,12 +62,14 @@ class PodCounts:
         column = self._counts.get(query)
         if column is None:
             column = self._counts[query] = self._slots.column()
-            np.add.at(column.values, [pod.slot for pod in self._candidates(query) if query.matches(pod)], 1)
-            self._queries.add(query.selector, query)
+            np.add.at(column.values, self._slots_of_matches(query), 1)
+            self._queries.add(query.selector, query.namespaces, query)
+            for key in query.selector.keys:
+                bump(self._readers, key, 1)
             if len(self._counts) > _MAX_QUERIES:
-                oldest, _ = self._counts.popitem(last=False)
-                self._queries.remove(oldest.selector, oldest)
-        self._counts.move_to_end(query)
+                self._drop_oldest()
+        else:
+            self._counts.move_to_end(query)
         return column.values
 
     def count(self, pod: PodRecord, sign: int) -> None:
@@ -95,26 +78,51 @@ class PodCounts:
             for key, value in pod.labels.items():
                 if key in self._by_label:
                     _file(self._by_label[key], value, pod, sign)
-        for query in self._queries.candidates(pod.labels):
+        for query in self._queries.candidates(pod.namespace, pod.labels):
             if query.matches(pod):
                 self._counts[query].values[pod.slot] += sign
 
-    def _candidates(self, query: PodQuery) -> Iterator[PodRecord]:
+    def _drop_oldest(self) -> None:
+        query, _ = self._counts.popitem(last=False)
+        self._queries.remove(query.selector, query.namespaces, query)
+        for key in query.selector.keys:
+            if not bump(self._readers, key, -1):
+                self._by_label.pop(key, None)
+
+    def _slots_of_matches(self, query: PodQuery) -> list[int]:
+        # Replicas share their labels, so the selector is tried once for them all.
+        selected: dict[int, bool] = {}
+        slots = []
+        for pod in self._candidates(query):
+            matches = selected.get(id(pod.labels))
+            if matches is None:
+                matches = selected[id(pod.labels)] = query.selector.matches(pod.labels)
+            if matches and query.covers(pod):
+                slots.append(pod.slot)
+        return slots
+
+    def _candidates(self, query: PodQuery) -> Iterable[PodRecord]:
         namespaces = self._by_namespace if query.namespaces is None else query.namespaces
-        choices = [[self._by_namespace.get(name, set()) for name in namespaces]]
-        for each in query.selector.requirements:
-            if each.operator == "In":
-                choices.append([self._index(each.key).get(value, set()) for value in set(each.values)])
-        for pods in min(choices, key=lambda sets: sum(map(len, sets))):
-            yield from pods
+        fewest = [self._by_namespace[name] for name in namespaces if name in self._by_namespace]
+        required = [each for each in query.selector.requirements if each.operator == "In"]
+        for each in sorted(required, key=lambda each: each.key not in self._by_label):
+            if (size := sum(map(len, fewest))) <= _FEW_PODS:
+                break
+            index = self._index(each.key)
+            labelled = [index[value] for value in set(each.values) if value in index]
+            if len(labelled) == len(fewest) == 1:
+                fewest = [labelled[0] & fewest[0]]
+            elif sum(map(len, labelled)) < size:
+                fewest = labelled
+        return chain.from_iterable(fewest)
 
     def _index(self, key: str) -> dict[str, set[PodRecord]]:
         if key not in self._by_label:
-            index = self._by_label[key] = {}
-            for pods in self._by_namespace.values():
-                for pod in pods:
-                    if key in pod.labels:
-                        _file(index, pod.labels[key], pod, 1)
+            index: defaultdict[str, set[PodRecord]] = defaultdict(set)
+            for pod in chain.from_iterable(self._by_namespace.values()):
+                if key in pod.labels:
+                    index[pod.labels[key]].add(pod)
+            self._by_label[key] = dict(index)
         return self._by_label[key]
 
 
@@ -138,11 +146,11 @@ class TermCounts:
             *((Role.SCORES, term, weight) for term, weight in constraints.preferred_pods),
         ):
             if key not in self._counts:
-                self._index.add(key[1].selector, key)
+                self._index.add(key[1].selector, key[1].confined_to, key)
                 self._count_labels(*key[:2], 1)
             self._counts.add(key, pod.slot, sign)
             if key not in self._counts:
-                self._index.remove(key[1].selector, key)
+                self._index.remove(key[1].selector, key[1].confined_to, key)
                 self._count_labels(*key[:2], -1)
 
     def _count_labels(self, role: Role, term: PodTerm, sign: int) -> None:
@@ -152,7 +160,7 @@ class TermCounts:
     def matching(self, role: Role, pod: PodRecord, namespace_labels: Labels) -> dict[str, Vector]:
         """By topology key, the weight on each node of the terms that match this pod."""
         by_key: dict[str, Vector] = {}
-        for key in self._index.candidates(pod.labels):
+        for key in self._index.candidates(pod.namespace, pod.labels):
             its_role, term, weight = key
             if its_role is role and term.matches(pod.namespace, namespace_labels, pod.labels):
                 weights = self._counts[key].vector(self._slots) * weight

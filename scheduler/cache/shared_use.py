@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from scheduler.cache.columns import bump
 from scheduler.model.policy import Budget
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import Labels
@@ -28,8 +29,8 @@ class SharedUse:
             *[self.by_budget[each.name] for each in self.budgets_of(pod.namespace)],
         ):
             for resource, amount in pod.demand.requests.items():
-                sums[resource] += sign * amount
-        if sign < 0 and not own.total():
+                bump(sums, resource, sign * amount)
+        if not own:
             del self._by_namespace[pod.namespace]
 
     def set_budgets(self, budgets: tuple[Budget, ...], namespaces: Mapping[str, Labels]) -> None:
@@ -42,7 +43,7 @@ class SharedUse:
         """Moves a namespace's use to the budgets that select it now. With no labels, it is gone."""
         own = self._by_namespace.get(namespace, Counter())
         for budget in self._budgets_of.pop(namespace, ()):
-            self.by_budget[budget.name].subtract(own)
+            self.by_budget[budget.name] -= own
         if labels is not None:
             self._budgets_of[namespace] = tuple(
                 each for each in budgets if each.namespace_selector.matches(labels)

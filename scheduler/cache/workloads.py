@@ -1,8 +1,7 @@
 """Namespaces, and the objects that select pods: Services and controllers."""
 
-from typing import Any
-
 from scheduler.cache.memo import Memo
+from scheduler.cache.selector_index import SelectorIndex
 from scheduler.model.constraints import PodTerm
 from scheduler.model.meta import Object
 from scheduler.model.record import PodRecord
@@ -20,8 +19,10 @@ _CONTROLLERS = {("v1", "ReplicationController"), ("apps/v1", "ReplicaSet"), ("ap
 class Workloads:
     def __init__(self) -> None:
         self.namespaces: dict[str, Labels] = {}
-        self._by_namespace: dict[tuple[str, str], dict[str, Any]] = {}
-        self._memo = Memo(2048)
+        self._selectors: dict[tuple[str, str], Selector] = {}
+        """By kind and key."""
+        self._services: SelectorIndex[str] = SelectorIndex()
+        self._selected_namespaces, self._sibling_selectors = Memo(), Memo()
 
     def labels_of(self, namespace: str) -> Labels:
         return self.namespaces.get(namespace, {})
@@ -34,7 +35,7 @@ class Workloads:
         # kube-scheduler also tries the selector on no labels, so a purely negative one covers everything.
         if selector.matches({}):
             return None
-        return term.namespaces | self._memo.get(
+        return term.namespaces | self._selected_namespaces.get(
             selector,
             lambda: frozenset(name for name, labels in self.namespaces.items() if selector.matches(labels)),
         )
@@ -44,37 +45,39 @@ class Workloads:
         if not (pod.labels or pod.owner):
             return EVERYTHING
         key = (pod.namespace, pod.owner, *pod.labels.items())
-        return self._memo.get(key, lambda: self._siblings(pod))
+        return self._sibling_selectors.get(key, lambda: self._siblings(pod))
 
     def put_namespace(self, name: str, labels: Labels | None) -> bool:
-        return self._put(self.namespaces, name, labels)
+        if self.namespaces.get(name) == labels:
+            return False
+        if labels is None:
+            del self.namespaces[name]
+        else:
+            self.namespaces[name] = labels
+        self._selected_namespaces.clear()
+        return True
 
     def put_selecting(self, kind: str, key: str, obj: Object | None) -> bool:
-        namespace, _, name = key.partition("/")
-        objects = self._by_namespace.setdefault((kind, namespace), {})
-        changed = self._put(objects, name, _selection(obj))
-        if not objects:
-            del self._by_namespace[kind, namespace]
-        return changed
-
-    def _put(self, objects: dict[str, Any], name: str, value: object) -> bool:
-        if objects.get(name) == value:
+        old, new = self._selectors.pop((kind, key), None), _selection(obj)
+        if new is not None:
+            self._selectors[kind, key] = new
+        if old == new:
             return False
-        if value is None:
-            del objects[name]
-        else:
-            objects[name] = value
-        self._memo.clear()
+        namespace = key.partition("/")[0]
+        if kind == "Service" and old is not None:
+            self._services.remove(old, [namespace], key)
+        if kind == "Service" and new is not None:
+            self._services.add(new, [namespace], key)
+        self._sibling_selectors.clear()
         return True
 
     def _siblings(self, pod: PodRecord) -> Selector:
         selector = EVERYTHING
-        for service in self._by_namespace.get(("Service", pod.namespace), {}).values():
-            if service.matches(pod.labels):
+        for key in self._services.candidates(pod.namespace, pod.labels):
+            if (service := self._selectors["Service", key]).matches(pod.labels):
                 selector = selector.both(service)
         if pod.owner and (pod.owner.api_version, pod.owner.kind) in _CONTROLLERS:
-            controllers = self._by_namespace.get((pod.owner.kind, pod.namespace), {})
-            own = controllers.get(pod.owner.name, EVERYTHING)
+            own = self._selectors.get((pod.owner.kind, f"{pod.namespace}/{pod.owner.name}"), EVERYTHING)
             if pod.owner.kind == "ReplicationController":
                 # Its value for a key replaces a Service's.
                 keys = {each.key for each in own.requirements}

@@ -81,6 +81,11 @@ class PodTerm(NamedTuple):
     namespace_selector: Selector | None
     topology_key: str
 
+    @property
+    def confined_to(self) -> frozenset[str] | None:
+        """The only namespaces whose pods it can match, whatever their labels. None if it may match in any."""
+        return self.namespaces if self.namespace_selector is None else None
+
     def matches(self, namespace: str, namespace_labels: Labels, labels: Labels) -> bool:
         selected = self.namespace_selector is not None and self.namespace_selector.matches(namespace_labels)
         return (selected or namespace in self.namespaces) and self.selector.matches(labels)

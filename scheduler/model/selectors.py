@@ -65,7 +65,10 @@ class Selector(NamedTuple):
         return Selector.of(self.requirements + other.requirements)
 
     def matches(self, labels: Labels) -> bool:
-        return all(each.admits(labels.get(each.key)) for each in self.requirements)
+        for each in self.requirements:  # noqa: SIM110 (a generator would take three times as long)
+            if not each.admits(labels.get(each.key)):
+                return False
+        return True
 
 
 EVERYTHING = Selector()

@@ -17,7 +17,7 @@ _NOT_STATE = {
     "Cohort": {"shape"},
     "Slots": {"_columns"},
     "Nodes": {"_labels"},
-    "PodCounts": {"_by_label", "_counts", "_queries"},
+    "PodCounts": {"_by_label", "_readers", "_counts", "_queries"},
     "PlaceCounts": {"_sums", "_not_summed", "_nodes_token"},
     "FreeVolumes": {"_stocks"},
     "Capacities": {"_segments"},

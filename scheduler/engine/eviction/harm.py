@@ -77,7 +77,7 @@ class Toll:
 def guards_of(cluster: Cluster, pods: Iterable[PodRecord]) -> dict[PodRecord, list[DisruptionBudget]]:
     """The guarded ones among these pods, in the same order."""
     budgets = cluster.disruption
-    return {pod: guards for pod in pods if (guards := budgets.guarding(pod))} if budgets.by_namespace else {}
+    return {pod: guards for pod in pods if (guards := budgets.guarding(pod))} if budgets.by_key else {}
 
 
 def over_budget(guards: dict[PodRecord, list[DisruptionBudget]]) -> set[PodRecord]:
