@@ -13,7 +13,6 @@ from scheduler.cache.selector_index import SelectorIndex
 from scheduler.model.constraints import UNCONSTRAINED, PodTerm
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import Labels, Selector
-from scheduler.model.shape import Standing
 
 _MAX_QUERIES = 512
 # Going through this many is cheaper than keeping an index of a label.
@@ -25,19 +24,14 @@ class PodQuery(NamedTuple):
     namespaces: frozenset[str] | None
     """None for all."""
     counts_terminating: bool = True
-    standings: frozenset[Standing] | None = None
-    """None for all."""
 
     def matches(self, pod: PodRecord) -> bool:
         return self.covers(pod) and self.selector.matches(pod.labels)
 
     def covers(self, pod: PodRecord) -> bool:
         """Whether it would match, whatever its labels."""
-        return (
-            (self.namespaces is None or pod.namespace in self.namespaces)
-            and (self.counts_terminating or not pod.terminating)
-            and (self.standings is None or pod.shape.standing in self.standings)
-        )
+        in_scope = self.namespaces is None or pod.namespace in self.namespaces
+        return in_scope and (self.counts_terminating or not pod.terminating)
 
 
 class Role(Enum):

@@ -41,7 +41,7 @@ class _Promise(NamedTuple):
 class Promises:
     def __init__(self, cluster: Cluster, profile: Profile, clock: Callable[[], float]) -> None:
         # kube-scheduler counts the pods that it has placed under its own rules.
-        self._policy_rules = profile.with_filters(lambda rule: rule.scope is not Scope.KUBERNETES)
+        self._policy_rules = profile.policy_rules
         self._cluster, self._clock = cluster, clock
         self._by_pod: dict[str, _Promise] = {}
         self._preemptors: dict[str, float] = {}

@@ -30,19 +30,11 @@ class HostPort(NamedTuple):
         )
 
 
-class Standing(NamedTuple):
-    """What decides who may evict a pod."""
-
-    priority: int
-    scheduler_name: str
-
-
 @dataclass(slots=True, eq=False, weakref_slot=True)
 class Shape:
     key: tuple[str, bytes]
     spec: PodSpec
     """Without its node name and volumes, which differ from pod to pod."""
-    standing: Standing
     demand: Demand
     constraints: Constraints
     host_ports: tuple[HostPort, ...]
@@ -76,7 +68,6 @@ def _build(key: tuple[str, bytes], spec: PodSpec, namespace: str) -> Shape:
     return Shape(
         key=key,
         spec=spec,
-        standing=Standing(spec.priority, spec.scheduler_name),
         demand=demand_of(spec),
         constraints=constraints,
         host_ports=tuple(_host_ports(spec)),

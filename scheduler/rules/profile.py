@@ -9,7 +9,7 @@ from typing import Any
 from scheduler.cache.allocator import Allocator
 from scheduler.cache.cluster import Cluster
 from scheduler.model.record import PodRecord
-from scheduler.rules.rule import Attempt, Check, Filter, Score
+from scheduler.rules.rule import Attempt, Check, Filter, Scope, Score
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Profile:
     def cluster_wide(self) -> "Profile":
         """Only the others."""
         return self._part(node_local=False)
+
+    @cached_property
+    def policy_rules(self) -> "Profile":
+        """Without kube-scheduler's filters."""
+        return self.with_filters(lambda rule: rule.scope is not Scope.KUBERNETES)
 
     def with_filters(self, wanted: Callable[[Filter], bool]) -> "Profile":
         return dataclasses.replace(self, filters=tuple(filter(wanted, self.filters)))

@@ -38,10 +38,7 @@ def _refused_where_they_run(
     engine: Engine, pods: list[PodRecord], on_judged: Callable[[int], None]
 ) -> list[RefusedPod]:
     """Empties the nodes and puts each pod back on its own. One that is refused takes no room."""
-    cluster, policy_rules = (
-        engine.cluster,
-        engine.profile.with_filters(lambda rule: rule.scope is not Scope.KUBERNETES),
-    )
+    cluster, policy_rules = engine.cluster, engine.profile.policy_rules
     slots = {pod: pod.slot for pod in sorted(pods, key=_turn)}
     refused = []
     with cluster.trial(without=[pod for pod in cluster.pods.values() if pod.placed]):

@@ -12,9 +12,8 @@ def takers(cluster: Cluster, rooms: list[Room], removable: Removable) -> list[Po
     """The removable pods that have a share of these counters, the cheapest to evict first."""
     pods = [
         pod
-        for slot in (removable.hosts & live_nodes(cluster)).nonzero()[0].tolist()
-        for pod in cluster.pods_on[slot]
-        if removable.allows(pod) and any(room.share(pod, slot) for room in rooms)
+        for pod in removable.among(cluster, live_nodes(cluster))
+        if any(room.share(pod, pod.slot) for room in rooms)
     ]
     return sorted(pods, key=lambda pod: (pod.leaving, importance(pod)), reverse=True)
 

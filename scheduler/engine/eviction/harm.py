@@ -13,6 +13,8 @@ from scheduler.model.record import PodRecord
 # Sorts after every timestamp: a pod that has not started is the youngest.
 _NOT_STARTED = "~"
 _MAX_WAYS_TO_SPEND = 64
+SECOND_LOOKS = 20_000
+"""How many pods may be gone through again, in all, to find victims that overrun no allowance."""
 
 
 class Candidate(NamedTuple):

@@ -1,6 +1,6 @@
 """Who may evict whom."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,13 @@ class Removable(NamedTuple):
     allows: Callable[[PodRecord], bool]
     hosts: Mask
     """Every node that has such a pod, and perhaps others."""
+
+    def on(self, cluster: Cluster, slot: int) -> Iterator[PodRecord]:
+        return filter(self.allows, cluster.pods_on[slot])
+
+    def among(self, cluster: Cluster, nodes: Mask) -> Iterator[PodRecord]:
+        for slot in (self.hosts & nodes).nonzero()[0].tolist():
+            yield from self.on(cluster, slot)
 
     def only(self, wanted: Callable[[PodRecord], bool]) -> "Removable":
         return Removable(lambda pod: self.allows(pod) and wanted(pod), self.hosts)
@@ -50,3 +57,14 @@ def evictable_by(cluster: Cluster, pod: PodRecord, mode: Preemption | None = Non
         return (spec.priority, spec.scheduler_name) in classes and not (gang and gang_key(other) == gang)
 
     return Removable(allows, hosts)
+
+
+def evictable_by_members(cluster: Cluster, members: Collection[PodRecord]) -> dict[PodRecord, Removable]:
+    """For the members of one gang, most of which have the same rights."""
+    examples = {_standing(pod): pod for pod in members}
+    rights = {standing: evictable_by(cluster, pod) for standing, pod in examples.items()}
+    return {pod: rights[_standing(pod)] for pod in members}
+
+
+def _standing(pod: PodRecord) -> tuple[int, str, str]:
+    return pod.priority, pod.scheduler_name, pod.shape.spec.preemption_policy

@@ -11,6 +11,7 @@ import numpy as np
 from scheduler.cache.columns import Mask
 from scheduler.engine.eviction import elsewhere
 from scheduler.engine.eviction.harm import (
+    SECOND_LOOKS,
     Candidate,
     gang_breaking,
     guards_of,
@@ -27,8 +28,6 @@ from scheduler.rules.joint_room import JointRoom
 from scheduler.rules.rule import Check
 
 _MIN_CANDIDATES = 100
-# How many pods may be gone through again, in all, to find victims that overrun no allowance.
-_SECOND_LOOKS = 20_000
 
 Takers = dict[tuple[object, ...], list[PodRecord]]
 """What searches with the same rights can share, while pods only leave."""
@@ -157,7 +156,7 @@ class Search:
                 other = self._only(may_go).on(slot)
                 if other and not overruns(cluster, other.victims):
                     yield other
-                if (looks := looks + len(pods)) > _SECOND_LOOKS:
+                if (looks := looks + len(pods)) > SECOND_LOOKS:
                     return
 
     def _only(self, wanted: Callable[[PodRecord], bool]) -> "Search":
@@ -170,7 +169,7 @@ class Search:
         return self.evaluation.resolvable if among is None else self.evaluation.resolvable & among
 
     def _removable_on(self, slot: int) -> Iterator[PodRecord]:
-        return filter(self.removable.allows, self._cluster.pods_on[slot])
+        return self.removable.on(self._cluster, slot)
 
     def _from(self, slot: int, pods: list[PodRecord]) -> Candidate | None:
         """Takes these pods away, and puts back each that the preemptor can do with, the costliest first."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from scheduler.cache.holds import Hold
-from scheduler.engine.eviction.harm import overruns, ways_to_spend
+from scheduler.engine.eviction.harm import SECOND_LOOKS, overruns, ways_to_spend
 from scheduler.engine.eviction.leaving import victims_leaving
-from scheduler.engine.eviction.rights import Removable, evictable_by, why_barred
+from scheduler.engine.eviction.rights import Removable, evictable_by, evictable_by_members, why_barred
 from scheduler.engine.eviction.search import Search, Takers
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.arranger import Arranger
@@ -13,9 +13,6 @@ from scheduler.engine.gangs.sparing import with_fewest_victims
 from scheduler.engine.gangs.victims import Searcher
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
-
-# Each further try to overrun no allowance may search every pod, so a large cluster gets only the first two.
-_SECOND_LOOKS = 20_000
 
 
 def clear_for(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement | None:
@@ -46,16 +43,12 @@ def _searchers(arranger: Arranger, anyone: Removable) -> Iterator[Searcher]:
     cluster = arranger.cluster
     yield _searcher(arranger)
     yield _searcher(arranger, thrifty=True)
-    pods = [
-        pod
-        for slot in anyone.hosts.nonzero()[0].tolist()
-        for pod in cluster.pods_on[slot]
-        if anyone.allows(pod)
-    ]
+    pods = list(anyone.among(cluster, anyone.hosts))
     looks = 0
     for may_go in ways_to_spend(cluster, pods):
         yield _searcher(arranger, may_go)
-        if (looks := looks + len(pods) * arranger.need) > _SECOND_LOOKS:
+        # Each member may search every pod, so a large cluster soon runs out.
+        if (looks := looks + len(pods) * arranger.need) > SECOND_LOOKS:
             return
 
 
@@ -63,20 +56,13 @@ def _searcher(
     arranger: Arranger, may_go: Callable[[PodRecord], bool] | None = None, *, thrifty: bool = False
 ) -> Searcher:
     # Worked out before any trial, so that they hold for each.
-    rights = {
-        kind: evictable_by(arranger.cluster, pod)
-        for kind, pod in {_standing(pod): pod for pod in arranger.members}.items()
-    }
+    rights = evictable_by_members(arranger.cluster, arranger.members)
     takers: Takers = {}
 
     def searcher(evaluation: Evaluation) -> Search:
-        removable = rights[_standing(evaluation.pod)]
+        removable = rights[evaluation.pod]
         return Search(
             evaluation, removable.only(may_go) if may_go else removable, thrifty=thrifty, takers=takers
         )
 
     return searcher
-
-
-def _standing(pod: PodRecord) -> tuple[int, str, str]:
-    return pod.priority, pod.scheduler_name, pod.shape.spec.preemption_policy

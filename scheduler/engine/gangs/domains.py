@@ -39,7 +39,7 @@ def promising_domains(leader: Evaluation, need: int, removable: Removable | None
     if removable:
         usable = usable | leader.resolvable
         for slot in (usable & removable.hosts).nonzero()[0].tolist():
-            leavers[slot] = list(filter(removable.allows, cluster.pods_on[slot]))
+            leavers[slot] = list(removable.on(cluster, slot))
     now = label.domain_sums(_copies(leader, leader.feasible, need, {}))
     ever = label.domain_sums(_copies(leader, usable, need, leavers))
     dearest = np.full(label.size, -np.inf)

@@ -6,7 +6,7 @@ Members choose their victims one after another, and what a later one frees may d
 from collections.abc import Iterable
 
 from scheduler.engine.eviction.harm import gang_breaking, guards_of, importance, over_budget
-from scheduler.engine.eviction.rights import evictable_by
+from scheduler.engine.eviction.rights import evictable_by_members
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.arranger import Arranger
 from scheduler.engine.placement.evaluation import Evaluation
@@ -82,13 +82,13 @@ def _attributed(
     arranger: Arranger, slots: dict[PodRecord, int], victims: Iterable[PodRecord]
 ) -> Arrangement | None:
     """Gives each victim to a member that may evict it, one on its node if there are any, and confirms it."""
-    rights = {pod: evictable_by(arranger.cluster, pod).allows for pod in slots}
+    rights = evictable_by_members(arranger.cluster, slots)
     on_node: dict[int, list[PodRecord]] = {}
     for pod, slot in slots.items():
         on_node.setdefault(slot, []).append(pod)
     found: dict[PodRecord, list[PodRecord]] = {}
     for victim in sorted(victims, key=importance):
-        evictor = next((pod for pod in on_node.get(victim.slot, slots) if rights[pod](victim)), None)
+        evictor = next((pod for pod in on_node.get(victim.slot, slots) if rights[pod].allows(victim)), None)
         if evictor is None:
             return None
         found.setdefault(evictor, []).append(victim)

@@ -53,10 +53,7 @@ class Streak:
 
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
         self._cluster = cluster
-        self._local_rules, self._other_rules = (
-            profile.node_local,
-            profile.cluster_wide,
-        )
+        self._local_rules, self._other_rules = profile.node_local, profile.cluster_wide
         self._continued_by: object = None
         self._local: _LocalAnswers | None = None
 
@@ -91,9 +88,8 @@ class Streak:
         return totals if feasible is local.open else np.where(feasible, totals, -np.inf)
 
     def _mark(self, pod: PodRecord) -> object:
-        return self._cluster.revision - self._cluster.arrivals, likeness(
-            self._cluster, pod, self._local_rules
-        )
+        cluster = self._cluster
+        return cluster.revision - cluster.arrivals, likeness(cluster, pod, self._local_rules)
 
 
 def _with_replica(pod: PodRecord) -> PodRecord:
