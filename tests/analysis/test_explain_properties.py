@@ -11,11 +11,10 @@ from scheduler.analysis.explain.explanation import explain
 from scheduler.engine.decisions import Bind, Evict
 from scheduler.model.quantity import amount, to_quantity
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, container, node, pod, policy
 from tests.support.storage import claim, host, storage_class, user, volume
 
 GANG, MINIMUM = "pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.sigs.k8s.io/min-available"
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 GPU = "example.com/gpu"
 SEEDS = range(120)
 

@@ -8,10 +8,9 @@ import pytest
 from scheduler.analysis.overview.usage import policy_usage
 from scheduler.cache.gangs import MINIMUM_LABEL, NAME_LABEL
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, namespace, node, pod, policy
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, namespace, node, pod, policy
 
 NODES = [f"n{index}" for index in range(12)]
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 POLICY = policy(
     limitRiskWeight=1,

@@ -5,11 +5,10 @@ import json
 import pytest
 import yaml
 
-from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy, priority_class
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, container, node, pod, policy, priority_class
 from tests.support.workloads import stored, workload
 
 GANG, MINIMUM = "pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.sigs.k8s.io/min-available"
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 GPU = "example.com/gpu"
 
 

@@ -2,10 +2,8 @@
 
 import json
 
-from tests.support.objects import HOSTNAME, namespace, node, pod, priority_class
+from tests.support.objects import HOSTNAME, REQUIRED, namespace, node, pod, priority_class
 from tests.support.waiting import holds_for, wait_until
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def note_of(cluster, name, reason):

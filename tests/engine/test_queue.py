@@ -4,9 +4,8 @@ import weakref
 import pytest
 
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, namespace, node, pod, policy
+from tests.support.objects import HOSTNAME, REQUIRED, namespace, node, pod, policy
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 TERM = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": HOSTNAME}
 TAINTED = node("n", taints=[{"key": "k", "effect": "NoSchedule"}])
 

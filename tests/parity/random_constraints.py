@@ -1,7 +1,8 @@
 """Random tolerations, affinity and topology spread."""
 
 from tests.parity import vocabulary as words
-from tests.parity.vocabulary import PREFERRED, REQUIRED, some
+from tests.parity.vocabulary import PREFERRED, some
+from tests.support.objects import REQUIRED
 
 
 def toleration(rng):

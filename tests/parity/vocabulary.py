@@ -2,7 +2,6 @@
 
 from tests.support.objects import HOSTNAME, ZONE, priority_class
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 RACK = "example.com/rack"
 GPU = "example.com/gpu"

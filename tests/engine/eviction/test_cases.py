@@ -9,6 +9,7 @@ from tests.extender.desk import Desk, theirs
 from tests.support.engine import World
 from tests.support.objects import (
     HOSTNAME,
+    REQUIRED,
     container,
     disruption_budget,
     gang_labels,
@@ -21,7 +22,6 @@ from tests.support.objects import (
 GPU, LICENCE = "example.com/gpu", "example.com/license"
 PORT = [{"containerPort": 1, "hostPort": 80}]
 WEB = {"app": "web"}
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def six_nodes(allowed=1):

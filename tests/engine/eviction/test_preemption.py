@@ -4,9 +4,8 @@ import pytest
 
 from scheduler.engine.eviction import preemption
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, node, pod, policy
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, node, pod, policy
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 APP = {"app": "web"}
 TERM = {"labelSelector": {"matchLabels": APP}, "topologyKey": HOSTNAME}
 SPREAD = TERM | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}

@@ -7,11 +7,10 @@ import pytest
 
 from tests.engine.gangs.test_constraints import scene
 from tests.support.engine import World
-from tests.support.objects import ZONE, gang_labels, node, pod
+from tests.support.objects import REQUIRED, ZONE, gang_labels, node, pod
 from tests.support.storage import bound, named_volumes
 
 WEB = {"app": "web"}
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 TERM = {"labelSelector": {"matchLabels": WEB}, "topologyKey": ZONE}
 
 

@@ -3,9 +3,8 @@
 import pytest
 
 from tests.support.engine import World
-from tests.support.objects import ZONE, disruption_budget, gang_labels, node, pod
+from tests.support.objects import REQUIRED, ZONE, disruption_budget, gang_labels, node, pod
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 WEB = {"app": "web"}
 
 

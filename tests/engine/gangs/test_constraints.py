@@ -6,9 +6,7 @@ import pytest
 
 from scheduler.engine.decisions import Evict
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, gang_labels, node, pod
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, gang_labels, node, pod
 
 
 def constraint(rng):

@@ -3,9 +3,8 @@
 import pytest
 
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, namespace, node, pod
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, namespace, node, pod
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DB, FAST = {"app": "db"}, {"speed": "fast"}
 CLUSTER = [

@@ -2,9 +2,8 @@ import pytest
 
 from scheduler.extender.profile import as_extender
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, container, node, pod
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, container, node, pod
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 TAINT = {"key": "gpu", "value": "5", "effect": "NoSchedule"}
 APP = {"app": "web"}
 WEB = {"labelSelector": {"matchLabels": APP}, "topologyKey": ZONE}
