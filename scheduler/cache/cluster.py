@@ -23,14 +23,13 @@ from scheduler.cache.gangs import Gangs
 from scheduler.cache.holds import Hold, Holds
 from scheduler.cache.memo import Memo
 from scheduler.cache.nodes import NodeRecord, Nodes
-from scheduler.cache.peers import PodCounts, TermCounts
+from scheduler.cache.presence import Presence
 from scheduler.cache.shared_use import SharedUse
 from scheduler.cache.trial import UndoLog
 from scheduler.cache.workloads import Workloads
 from scheduler.model.meta import Object
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord
-from scheduler.model.shape import HostPort
 from scheduler.model.workloads import PodDisruptionBudget, PodGroup
 
 _Allocator = TypeVar("_Allocator", bound=Allocator[Any])
@@ -46,20 +45,16 @@ class Cluster:
         self.pods_on: dict[int, dict[PodRecord, None]] = {}
         self.leaving: set[PodRecord] = set()
         """The placed pods that are terminating, or that Loadline is evicting."""
-        self.holds = Holds()
+        self.holds = Holds(slots)
         self.policy = Policy()
         self.policy_problem = ""
         self.requested = Ledger(slots)
         self.limits = Ledger(slots)
         self.scored = Ledger(slots)
-        self.ports: Tally[HostPort] = Tally()
-        self.priorities: Tally[tuple[int, str]] = Tally()
-        """By priority and scheduler name."""
+        self.placed = Presence(slots)
         self.daemon_sets = DaemonSets()
         self.daemon_pods: Tally[str] = Tally()
         self.daemon_memo = Memo(4)
-        self.peers = PodCounts(slots)
-        self.terms = TermCounts(slots)
         self.shared = SharedUse()
         self.workloads = Workloads()
         self.disruption = DisruptionBudgets()
@@ -215,8 +210,9 @@ class Cluster:
             self._note(Change.NOTHING)
 
     def release_hold(self, pod: PodRecord) -> None:
-        if pod in self.holds:
+        if stand_in := self.holds.stand_ins.get(pod):
             self._set_hold(pod, None)
+            self._release_if_unused(stand_in.slot)
             self._note(Change.POD_LEFT | Change.SUPPLY if self.needs(pod) else Change.POD_LEFT)
 
     def set_evicting(self, pod: PodRecord, evicting: bool) -> None:
@@ -240,9 +236,15 @@ class Cluster:
             self.pods[key] = pod
 
     def _update(self, pod: PodRecord, seen: PodRecord) -> None:
+        # A hold is counted as its pod was.
+        hold = self.holds.get(pod) if self.holds and not pod.counts_like(seen) else None
+        if hold:
+            self._set_hold(pod, None)
         if self._undo.open:
             self._undo.record(pod.update, copy.copy(pod))
         pod.update(seen)
+        if hold:
+            self._set_hold(pod, hold)
 
     def _enter(self, pod: PodRecord, slot: int) -> None:
         self._undo.record(self._leave, pod)
@@ -264,9 +266,12 @@ class Cluster:
         self.gangs.refile(pod)
 
     def _set_hold(self, pod: PodRecord, hold: Hold | None) -> None:
-        self._undo.record(self._set_hold, pod, self.holds.pop(pod, None))
+        slot = self._slot_for(hold.node) if hold else _NOWHERE
+        self._undo.record(self._set_hold, pod, self.holds.get(pod))
+        if pod in self.holds:
+            self.holds.drop(pod)
         if hold:
-            self.holds[pod] = hold
+            self.holds.add(pod, hold, slot, needy=bool(self.needs(pod)))
 
     def _take(self, allocator: Allocator[Any], pod: PodRecord, allocation: object) -> None:
         self._undo.record(self._give_back, allocator, pod)
@@ -303,7 +308,9 @@ class Cluster:
 
     def _release_if_unused(self, slot: int) -> None:
         # The end of a trial brings back whatever was there.
-        if slot != _NOWHERE and not (slot in self.nodes.records or self.pods_on[slot] or self._undo.open):
+        if slot == _NOWHERE or self._undo.open:
+            return
+        if not (slot in self.nodes.records or self.pods_on[slot] or slot in self.holds.on):
             del self.pods_on[slot]
             self.slots.release(slot)
 
@@ -331,13 +338,11 @@ class Cluster:
             self._count(pod, 1)
 
     def _count(self, pod: PodRecord, sign: int) -> None:
-        slot, demand, spec = pod.slot, pod.demand, pod.shape.spec
+        slot, demand = pod.slot, pod.demand
         self.requested.add(slot, demand.requests, sign)
         self.limits.add(slot, demand.limits, sign)
         self.scored.add(slot, demand.scored_placed, sign)
-        self.priorities.add((spec.priority, spec.scheduler_name), slot, sign)
-        for port in pod.shape.host_ports:
-            self.ports.add(port, slot, sign)
+        self.placed.count(pod, sign)
         if daemon_set := pod.daemon_set:
             self.daemon_pods.add(daemon_set, slot, sign)
             self.daemon_memo.clear()
@@ -346,8 +351,6 @@ class Cluster:
                 allocator.count(pod, sign)
         if pod.leaving:
             (self.leaving.add if sign > 0 else self.leaving.remove)(pod)
-        self.peers.count(pod, sign)
-        self.terms.count(pod, sign)
         self.shared.count(pod, sign)
 
     def _note(self, change: Change) -> None:

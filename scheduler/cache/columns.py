@@ -39,6 +39,7 @@ class Slots:
         self.index: dict[str, int] = {}
         self._free: list[int] = []
         self._columns: weakref.WeakSet[Column] = weakref.WeakSet()
+        self.zeros = self.column()
 
     @property
     def size(self) -> int:
@@ -86,7 +87,6 @@ class Ledger:
         self._exact: dict[str, dict[int, int]] = {}
         self._integers: dict[str, Column] = {}
         self._reals: dict[str, Column] = {}
-        self._zeros = slots.column()
 
     def add(self, slot: int, amounts: Mapping[str, int], sign: int) -> None:
         for resource, amount in amounts.items():
@@ -102,6 +102,13 @@ class Ledger:
                     del self._exact[resource]
                     self._integers.pop(resource, None)
                     self._reals.pop(resource, None)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._exact
+
+    def total(self, resource: str) -> int:
+        return sum(self._exact.get(resource, {}).values())
 
     def resources(self) -> list[str]:
         return list(self._exact)
@@ -121,7 +128,7 @@ class Ledger:
 
     def _mirror(self, resource: str, columns: dict[str, Column], dtype: type) -> Column:
         if resource not in self._exact:
-            return self._zeros
+            return self._slots.zeros
         sums = self._exact[resource]
         column = columns[resource] = self._slots.column(dtype)
         column.values[list(sums)] = [min(total, CEILING) for total in sums.values()]

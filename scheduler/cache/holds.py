@@ -1,7 +1,11 @@
 """Places kept for waiting pods: a preemptor's nomination, or a gang's reservation."""
 
+import dataclasses
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from scheduler.cache.columns import Slots
+from scheduler.cache.presence import Crowd, Presence
 from scheduler.model.meta import Owner
 from scheduler.model.record import PodRecord
 
@@ -22,11 +26,54 @@ _PLAIN = Hold("")
 class Holds(dict[PodRecord, Hold]):
     """Changed only through `Cluster.hold` and `Cluster.release_hold`. Its order means nothing."""
 
-    def against(self, pod: PodRecord) -> dict[PodRecord, Hold]:
-        """The holds that this pod must respect: those of other pods of no lower priority."""
-        return {
-            other: hold for other, hold in self.items() if other is not pod and comes_before(other, pod, hold)
-        }
+    def __init__(self, slots: Slots) -> None:
+        self.presence = Presence(slots)
+        self.stand_ins: dict[PodRecord, PodRecord] = {}
+        """Each holder as `presence` counts it: on its held node, at the priority of its hold."""
+        self.on: dict[int, set[PodRecord]] = {}
+        self.reserved_by: dict[str, set[PodRecord]] = {}
+        self.barring: set[PodRecord] = set()
+        self.needy: set[PodRecord] = set()
+        """Those that need something of an allocator."""
+
+    def add(self, pod: PodRecord, hold: Hold, slot: int, *, needy: bool) -> None:
+        self[pod] = hold
+        self.stand_ins[pod] = dataclasses.replace(pod, slot=slot, priority=max(pod.priority, hold.raised_to))
+        self.presence.count(self.stand_ins[pod], 1)
+        self.on.setdefault(slot, set()).add(pod)
+        if hold.reserved_by:
+            self.reserved_by.setdefault(hold.reserved_by, set()).add(pod)
+        if hold.bars:
+            self.barring.add(pod)
+        if needy:
+            self.needy.add(pod)
+
+    def drop(self, pod: PodRecord) -> PodRecord:
+        """Returns its stand-in."""
+        hold, stand_in = self.pop(pod), self.stand_ins.pop(pod)
+        self.presence.count(stand_in, -1)
+        self.on[stand_in.slot].remove(pod)
+        if not self.on[stand_in.slot]:
+            del self.on[stand_in.slot]
+        if hold.reserved_by:
+            self.reserved_by[hold.reserved_by].remove(pod)
+            if not self.reserved_by[hold.reserved_by]:
+                del self.reserved_by[hold.reserved_by]
+        self.barring.discard(pod)
+        self.needy.discard(pod)
+        if not self:
+            # Its queries would otherwise stay for good.
+            self.presence = Presence(self.presence.slots)
+        return stand_in
+
+    def against(self, pod: PodRecord, holders: Iterable[PodRecord]) -> list[PodRecord]:
+        """Those of these holders that the pod must respect: other pods, of no lower priority."""
+        return [other for other in holders if other is not pod and comes_before(other, pod, self[other])]
+
+    def crowd(self, priority: int) -> Crowd:
+        """The same for all holders at once, but with the pod itself if it has a hold."""
+        standings = frozenset([each for each in self.presence.standings if each.priority >= priority])
+        return Crowd(self.presence, standings, placed=False)
 
     def nomination(self, pod: PodRecord) -> str:
         """The node that is being cleared for the pod, or ""."""

@@ -76,7 +76,7 @@ class NodeRecord:
 
 
 class Nodes:
-    """A slot may outlive its node, or come before it, while pods are bound to that name: see `present`."""
+    """A slot may outlive its node, or come before it, while pods or holds name it: see `present`."""
 
     def __init__(self, slots: Slots) -> None:
         self.slots = slots

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
-from enum import Enum, auto
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,8 +9,8 @@ import numpy as np
 
 from scheduler.cache.columns import Column, Slots, Tally, Vector, bump
 from scheduler.cache.selector_index import SelectorIndex
-from scheduler.model.constraints import UNCONSTRAINED, PodTerm
-from scheduler.model.record import PodRecord
+from scheduler.model.constraints import PodTerm
+from scheduler.model.record import PodRecord, Standing
 from scheduler.model.selectors import Labels, Selector
 
 _MAX_QUERIES = 512
@@ -24,20 +23,27 @@ class PodQuery(NamedTuple):
     namespaces: frozenset[str] | None
     """None for all."""
     counts_terminating: bool = True
+    standings: frozenset[Standing] | None = None
+    """None for all."""
 
     def matches(self, pod: PodRecord) -> bool:
         return self.covers(pod) and self.selector.matches(pod.labels)
 
     def covers(self, pod: PodRecord) -> bool:
         """Whether it would match, whatever its labels."""
-        in_scope = self.namespaces is None or pod.namespace in self.namespaces
-        return in_scope and (self.counts_terminating or not pod.terminating)
+        return (
+            (self.namespaces is None or pod.namespace in self.namespaces)
+            and (self.counts_terminating or not pod.terminating)
+            and (self.standings is None or pod.standing in self.standings)
+        )
 
 
-class Role(Enum):
-    REPELS = auto()
-    """Required anti-affinity, which filters."""
-    SCORES = auto()
+class Carried(NamedTuple):
+    """A term as pods carry it. Only one that can get them evicted is kept apart by their standing."""
+
+    term: PodTerm
+    weight: int
+    standing: Standing | None = None
 
 
 class PodCounts:
@@ -120,46 +126,40 @@ class PodCounts:
         return self._by_label[key]
 
 
-class TermCounts:
-    """The terms of placed pods: for each, its owners on each node, counted or weighted."""
+class Terms:
+    """For each term, the pods on each node that carry it."""
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
-        self._counts: Tally[tuple[Role, PodTerm, int]] = Tally()
-        self._index: SelectorIndex[tuple[Role, PodTerm, int]] = SelectorIndex()
-        self.repelled_labels: dict[str, int] = {}
-        """The label keys that required anti-affinity terms read."""
+        self._counts: Tally[Carried] = Tally()
+        self._index: SelectorIndex[Carried] = SelectorIndex()
+        self.labels_read: dict[str, int] = {}
 
-    def count(self, pod: PodRecord, sign: int) -> None:
-        constraints = pod.shape.constraints
-        if constraints is UNCONSTRAINED:
-            return
-        for key in (
-            *((Role.REPELS, term, 1) for term in constraints.anti_affinity),
-            *((Role.SCORES, term, 1) for term in constraints.affinity),
-            *((Role.SCORES, term, weight) for term, weight in constraints.preferred_pods),
-        ):
-            if key not in self._counts:
-                self._index.add(key[1].selector, key[1].confined_to, key)
-                self._count_labels(*key[:2], 1)
-            self._counts.add(key, pod.slot, sign)
-            if key not in self._counts:
-                self._index.remove(key[1].selector, key[1].confined_to, key)
-                self._count_labels(*key[:2], -1)
+    def count(self, carried: Carried, slot: int, sign: int) -> None:
+        term = carried.term
+        if carried not in self._counts:
+            self._index.add(term.selector, term.confined_to, carried)
+            self._count_labels(term, 1)
+        self._counts.add(carried, slot, sign)
+        if sign < 0 and carried not in self._counts:
+            self._index.remove(term.selector, term.confined_to, carried)
+            self._count_labels(term, -1)
 
-    def _count_labels(self, role: Role, term: PodTerm, sign: int) -> None:
-        for key in term.selector.keys if role is Role.REPELS else ():
-            bump(self.repelled_labels, key, sign)
+    def matching(self, pod: PodRecord, namespace_labels: Labels) -> list[Carried]:
+        candidates = self._index.candidates(pod.namespace, pod.labels)
+        return [each for each in candidates if each.term.matches(pod.namespace, namespace_labels, pod.labels)]
 
-    def matching(self, role: Role, pod: PodRecord, namespace_labels: Labels) -> dict[str, Vector]:
-        """By topology key, the weight on each node of the terms that match this pod."""
+    def weights(self, terms: Iterable[Carried]) -> dict[str, Vector]:
+        """By topology key, their weight on each node."""
         by_key: dict[str, Vector] = {}
-        for key in self._index.candidates(pod.namespace, pod.labels):
-            its_role, term, weight = key
-            if its_role is role and term.matches(pod.namespace, namespace_labels, pod.labels):
-                weights = self._counts[key].vector(self._slots) * weight
-                by_key[term.topology_key] = weights + by_key.get(term.topology_key, 0)
+        for each in terms:
+            weights = self._counts[each].vector(self._slots) * each.weight
+            by_key[each.term.topology_key] = weights + by_key.get(each.term.topology_key, 0)
         return by_key
+
+    def _count_labels(self, term: PodTerm, sign: int) -> None:
+        for key in term.selector.keys:
+            bump(self.labels_read, key, sign)
 
 
 def _file(index: dict[str, set[PodRecord]], key: str, pod: PodRecord, sign: int) -> None:

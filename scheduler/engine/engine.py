@@ -98,7 +98,7 @@ class Engine:
                 self._reconsider(gang_key(pod))
         elif kind == "Node":
             self.cluster.put_node(key, None)
-            for waiting in [pod for pod, hold in self.cluster.holds.items() if hold.node == key]:
+            for waiting in list(self.cluster.holds.on.get(self.cluster.slots.index.get(key, -1), ())):
                 self.cluster.release_hold(waiting)
                 self.queue.add(waiting)
         else:

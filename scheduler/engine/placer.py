@@ -84,8 +84,8 @@ class Placer:
         """The hold counts at `priority`, which is the pod's own or its gang's."""
         cluster, gang, node = self.cluster, gang_key(pod), self.cluster.slots.names[slot]
         if any(victim.slot == slot for victim in victims):
-            for other, hold in [each for each in cluster.holds.items() if each[1].node == node]:
-                if not (comes_before(other, pod, hold) or (gang and gang_key(other) == gang)):
+            for other in sorted(cluster.holds.on.get(slot, ()), key=lambda each: each.key):
+                if not (comes_before(other, pod, cluster.holds[other]) or (gang and gang_key(other) == gang)):
                     cluster.release_hold(other)
                     self.queue.add(other)
         fresh, entry = [victim for victim in victims if not victim.is_victim], self.queue.entries[pod]

@@ -3,6 +3,8 @@
 import dataclasses
 import sys
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 from cachetools import FIFOCache
@@ -24,6 +26,17 @@ _encode = msgspec.msgpack.Encoder().encode
 # Replicas share these, which matters with 150,000 pods in memory.
 _identities: FIFOCache[bytes, tuple[Labels, Owner | None]] = FIFOCache(8192)
 _resized: FIFOCache[tuple[tuple[str, bytes], bytes], Demand] = FIFOCache(8192)
+
+
+class Standing(NamedTuple):
+    """All that tells who may evict a pod, and whether it ever ends by itself."""
+
+    priority: int
+    scheduler_name: str
+    is_daemon: bool
+
+
+_standing = lru_cache(1024)(Standing)
 
 
 @dataclass(slots=True, eq=False)
@@ -65,6 +78,11 @@ class PodRecord:
     @property
     def scheduler_name(self) -> str:
         return self.shape.spec.scheduler_name
+
+    @property
+    def standing(self) -> Standing:
+        is_daemon = self.owner is not None and self.owner.kind == "DaemonSet"
+        return _standing(self.priority, self.shape.spec.scheduler_name, is_daemon)
 
     @property
     def placed(self) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from scheduler.cache.columns import CEILING, Vector
 from scheduler.model.quantity import PODS, is_counted
 from scheduler.rules.figures import shortage
-from scheduler.rules.rule import Attempt, Check, Room, Share
+from scheduler.rules.rule import Attempt, Check, Room
 
 
 def node_requests(attempt: Attempt) -> list[str]:
@@ -14,14 +14,17 @@ def node_requests(attempt: Attempt) -> list[str]:
     return [resource for resource in attempt.pod.demand.requests if resource not in shared]
 
 
-def within(
-    attempt: Attempt, resource: str, allowed: Vector, reason: str, share: Share | None = None
-) -> Check:
+def within(attempt: Attempt, resource: str, allowed: Vector, reason: str) -> Check:
     """The check that requests of one resource, the pod's included, stay within `allowed`."""
     cluster, need = attempt.cluster, attempt.pod.demand.requests[resource]
     spare = allowed - cluster.requested[resource]
     if attempt.profile.unlisted_counters_pass and is_counted(resource):
         spare = np.where(cluster.nodes.allocatable[resource] > 0, spare, CEILING)
-    share = share or (lambda other, _: other.demand.requests.get(resource, 0))
-    room = Room(spare, need, share, None if resource == PODS else allowed)
+    room = Room(
+        spare,
+        need,
+        lambda other, _: other.demand.requests.get(resource, 0),
+        None if resource == PODS else allowed,
+        lambda crowd: crowd.requests(resource),
+    )
     return Check.of_room(room, reason, lambda slot: shortage(resource, need, spare[slot]))

@@ -11,6 +11,7 @@ from scheduler.cache.allocator import Allocator
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Reals, Vector
+from scheduler.cache.presence import Crowd
 from scheduler.model.record import PodRecord
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 MAX_SCORE = 100
 
 Share = Callable[[PodRecord, int], int]
+Total = Callable[[Crowd], Vector | None]
 Scores = Reals | Vector | int
 """Whole numbers, though often held as floats. A plain integer is the score of every node."""
 
@@ -39,6 +41,8 @@ class Room:
     """What another pod takes from `spare` by being on that slot. Negative if it helps."""
     ceiling: Vector | None = None
     """The most that `spare` could be, with every pod gone."""
+    total: Total | None = None
+    """The shares of a whole crowd on each node. Where this gives none, they are added up pod by pod."""
     shared: bool = False
     """Whether it belongs to no node, so that a pod takes its share from every node's `spare`."""
 

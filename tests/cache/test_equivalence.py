@@ -97,7 +97,8 @@ def state(world, probes):
     cluster = world.cluster
     slots = cluster.slots.index
     ledgers = (cluster.nodes.allocatable, cluster.requested, cluster.limits, cluster.scored)
-    tallies = (cluster.ports, cluster.priorities, cluster.nodes.images)
+    ledgers += tuple(ledger for _, ledger in sorted(cluster.placed.requests.items()))
+    tallies = (cluster.placed.ports, cluster.nodes.images)
     answers = []
     for probe in probes:
         evaluation = world.evaluate(probe)

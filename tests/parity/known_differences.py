@@ -12,7 +12,6 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from scheduler.cache.peers import Role
 from scheduler.cache.storage.capacity import Capacities
 from scheduler.cache.storage.store import Storage, claim_keys
 from scheduler.engine.eviction.rights import NEVER
@@ -89,7 +88,8 @@ def _overlooking_nominees():
     def imitation(attempt):
         cluster, pod = attempt.cluster, attempt.pod
         constraints = pod.shape.constraints
-        by_key = cluster.terms.matching(Role.REPELS, pod, cluster.workloads.labels_of(pod.namespace))
+        terms = cluster.placed.repelling
+        by_key = terms.weights(terms.matching(pod, cluster.workloads.labels_of(pod.namespace)))
         if (
             constraints.affinity
             or constraints.anti_affinity

@@ -73,7 +73,7 @@ class Subject:
         if key not in self._short_cuts:
             self._short_cuts = {key: self._short_cut(pod)}
         evaluation = Evaluation(cluster, pod, profile)
-        answer = OwnAnswer(reasons=set(evaluation.histogram()), held_back=bool(evaluation.held_back))
+        answer = OwnAnswer(reasons=set(evaluation.histogram()), held_back=bool(np.any(evaluation.held_back)))
         answer.short_cut = self._short_cuts[key]
         if evaluation.fits:
             self._score(evaluation, answer)

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from scheduler.cache.columns import Categories, Column, Ledger, NodeCounts
+from scheduler.cache.holds import Holds
 from scheduler.cache.memo import Memo
 from scheduler.cache.trial import UndoLog
 from scheduler.model.record import PodRecord
@@ -46,6 +47,8 @@ def _plain(value):
             return value.values.tolist()
         case np.ndarray():
             return value.tolist()
+        case Holds():
+            return _plain(dict(value)), _attributes(value)
         case Counter():
             return {key: count for key, count in value.items() if count}
         case dict():

@@ -40,7 +40,7 @@ def on_refusal(attempt: Attempt, wait: Wait) -> Iterator[str]:
     yield from _too_large(attempt)
     if wait.policy_only:
         yield POLICY_ONLY_NOTE
-    if any(priority < pod.priority for priority, _ in cluster.priorities):
+    if any(each.priority < pod.priority for each in cluster.placed.standings):
         yield from (note for words, note in _NO_EVICTION.items() if words in wait.message)
     if wait.reason == WAITING_FOR_GANG:
         yield from _uncounted_members(cluster, pod)

@@ -3,16 +3,26 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
 from scheduler.cache.gangs import gang_key
+from scheduler.cache.presence import Crowd
 from scheduler.model.policy import Preemption
+from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
 
 NEVER = "not eligible due to preemptionPolicy=Never."
 TURNED_OFF = "not eligible due to the scheduling policy's preemption=Never."
+
+
+class Rights(NamedTuple):
+    priority: int
+    scheduler_name: str
+    preempts: bool
+
+
+def rights_of(pod: PodRecord) -> Rights:
+    return Rights(pod.priority, pod.scheduler_name, pod.shape.spec.preemption_policy != "Never")
 
 
 class Removable(NamedTuple):
@@ -21,6 +31,8 @@ class Removable(NamedTuple):
     allows: Callable[[PodRecord], bool]
     hosts: Mask
     """Every node that has such a pod, and perhaps others."""
+    crowd: Crowd | None = None
+    """Every such pod, and perhaps others."""
 
     def on(self, cluster: Cluster, slot: int) -> Iterator[PodRecord]:
         return filter(self.allows, cluster.pods_on[slot])
@@ -30,41 +42,44 @@ class Removable(NamedTuple):
             yield from self.on(cluster, slot)
 
     def only(self, wanted: Callable[[PodRecord], bool]) -> "Removable":
-        return Removable(lambda pod: self.allows(pod) and wanted(pod), self.hosts)
+        return self._replace(allows=lambda pod: self.allows(pod) and wanted(pod))
 
 
 def why_barred(pod: PodRecord, mode: Preemption) -> str:
     """Why it may evict nobody, or ""."""
-    if pod.shape.spec.preemption_policy == "Never":
+    if not rights_of(pod).preempts:
         return NEVER
     return TURNED_OFF if mode is Preemption.NEVER else ""
 
 
 def evictable_by(cluster: Cluster, pod: PodRecord, mode: Preemption | None = None) -> Removable:
     """Under the policy's `preemption`, unless another mode is given."""
-    mode, gang = mode or cluster.policy.preemption, gang_key(pod)
-    classes = {
-        (priority, scheduler_name)
-        for priority, scheduler_name in (() if why_barred(pod, mode) else cluster.priorities)
-        if priority < pod.priority and (mode is Preemption.ALL or scheduler_name == pod.scheduler_name)
-    }
-    hosts = np.zeros_like(cluster.nodes.present)
-    for each in classes:
-        hosts |= cluster.priorities[each].vector(cluster.slots) > 0
+    return of_standings(lesser(cluster, rights_of(pod), mode), gang_key(pod))
+
+
+def lesser(cluster: Cluster, rights: Rights, mode: Preemption | None = None) -> Crowd:
+    """The placed pods that a pod with these rights may evict, and any of its own gang among them."""
+    mode = mode or cluster.policy.preemption
+    standings = [
+        each
+        for each in (cluster.placed.standings if rights.preempts and mode is not Preemption.NEVER else ())
+        if each.priority < rights.priority
+        and (mode is Preemption.ALL or each.scheduler_name == rights.scheduler_name)
+    ]
+    return Crowd(cluster.placed, frozenset(standings), placed=True)
+
+
+def of_standings(crowd: Crowd, spared_gang: str | None) -> Removable:
+    standings = crowd.standings
 
     def allows(other: PodRecord) -> bool:
-        spec = other.shape.spec
-        return (spec.priority, spec.scheduler_name) in classes and not (gang and gang_key(other) == gang)
+        return other.standing in standings and not (spared_gang and gang_key(other) == spared_gang)
 
-    return Removable(allows, hosts)
+    return Removable(allows, crowd.requests(PODS) > 0, crowd)
 
 
 def evictable_by_members(cluster: Cluster, members: Collection[PodRecord]) -> dict[PodRecord, Removable]:
     """For the members of one gang, most of which have the same rights."""
-    examples = {_standing(pod): pod for pod in members}
-    rights = {standing: evictable_by(cluster, pod) for standing, pod in examples.items()}
-    return {pod: rights[_standing(pod)] for pod in members}
-
-
-def _standing(pod: PodRecord) -> tuple[int, str, str]:
-    return pod.priority, pod.scheduler_name, pod.shape.spec.preemption_policy
+    examples = {rights_of(pod): pod for pod in members}
+    removable = {rights: evictable_by(cluster, pod) for rights, pod in examples.items()}
+    return {pod: removable[rights_of(pod)] for pod in members}

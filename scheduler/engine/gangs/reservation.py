@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
-from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold
-from scheduler.engine.eviction.rights import Removable
+from scheduler.cache.presence import Crowd
+from scheduler.engine.eviction.rights import of_standings
 from scheduler.engine.eviction.search import Search, Takers
 from scheduler.engine.gangs.arrangement import holds_lifted
 from scheduler.engine.gangs.arranger import Arranger
@@ -46,7 +46,7 @@ class Reservations:
         return (turn.reserved_until or turn.short_since + after) if turn else None
 
     def of_others(self, key: str) -> list[PodRecord]:
-        return [pod for pod, hold in self._cluster.holds.items() if hold.reserved_by not in ("", key)]
+        return [pod for gang, pods in self._cluster.holds.reserved_by.items() if gang != key for pod in pods]
 
     def due(
         self, key: str, arranger: Arranger, held: Mapping[PodRecord, Hold], now: float
@@ -75,7 +75,8 @@ class Reservations:
 def _chosen(key: str, arranger: Arranger) -> dict[PodRecord, Hold]:
     """The nodes where the least must end by itself. A DaemonSet's pod never does."""
     cluster, takers = arranger.cluster, Takers()
-    ending = Removable(lambda pod: not pod.daemon_set and gang_key(pod) != key, cluster.nodes.present)
+    everyone = Crowd(cluster.placed, frozenset(cluster.placed.standings), placed=True)
+    ending = of_standings(everyone.only(lambda standing: not standing.is_daemon), key)
     slots = arranger.best({}, lambda evaluation: Search(evaluation, ending, takers=takers)).slots
     if len(slots) < arranger.need:
         return {}

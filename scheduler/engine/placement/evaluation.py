@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.columns import CEILING, Mask, Reals
+from scheduler.cache.columns import Mask, Reals
+from scheduler.engine.placement.held_room import respect_holds
 from scheduler.engine.placement.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile, checks_of
@@ -37,12 +38,7 @@ class Evaluation:
         self.cluster, self.pod, self.profile = cluster, pod, profile
         self.attempt = profile.attempt(cluster, pod)
         self.checks = checks_of(self.attempt)
-        self.holders: dict[int, list[PodRecord]] = {}
-        """By slot, the waiting pods whose holds this pod must respect."""
-        self.held_back: dict[int, list[PodRecord]] = {}
-        """The same, for the slots where they make a check fail."""
-        if cluster.holds:
-            self._respect_holds()
+        self.held_back = respect_holds(cluster, pod, self.checks)
         refused = ~cluster.nodes.present
         for _, check in self.checks:
             refused |= check.refused
@@ -77,7 +73,12 @@ class Evaluation:
 
     def reasons(self, slot: int) -> list[Reason]:
         """Every reason for one node, not only the first."""
-        holders = self.held_back.get(slot)
+        holds = self.cluster.holds
+        holders = (
+            holds.against(self.pod, holds.on[slot])
+            if self.held_back is not None and self.held_back[slot]
+            else ()
+        )
         note = f" (room there is held for {min(each.key for each in holders)})" if holders else ""
         reasons = (
             Reason(
@@ -133,20 +134,3 @@ class Evaluation:
             if nodes.any():
                 undecided = undecided & ~nodes
                 yield Verdict(rule, check, nodes)
-
-    def _respect_holds(self) -> None:
-        for other, hold in self.cluster.holds.against(self.pod).items():
-            if (slot := self.cluster.nodes.slot_of(hold.node)) is not None:
-                self.holders.setdefault(slot, []).append(other)
-        for _, check in self.checks:
-            if (room := check.room) and self.holders:
-                slots = list(self.holders)
-                taken = [
-                    min(sum([room.share(each, slot) for each in self.holders[slot]]), CEILING)
-                    for slot in slots
-                ]
-                room.spare[slots] = np.maximum(room.spare[slots] - taken, -CEILING)
-                refused = room.lacking()
-                for slot in (refused & ~check.refused).nonzero()[0].tolist():
-                    self.held_back[slot] = self.holders[slot]
-                check.refused = refused

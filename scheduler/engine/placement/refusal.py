@@ -1,6 +1,7 @@
 """Why a pod must wait, in kube-scheduler's words, and what could change that."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from scheduler.cache.changes import Change
@@ -37,7 +38,7 @@ def summary(nodes: int, reasons: Counter[str]) -> str:
 
 def refusal_of(evaluation: Evaluation, preemption: str = "") -> Refusal:
     """For a pod that fits nowhere. `preemption` is why evicting will not help, if that was tried."""
-    cluster, nodes = evaluation.cluster, len(evaluation.cluster.nodes)
+    nodes = len(evaluation.cluster.nodes)
     rules = frozenset(verdict.rule.name for verdict in evaluation.verdicts)
     tail = f" no new claims to deallocate, preemption: {preemption}" if preemption else ""
     if evaluation.rejection:
@@ -52,13 +53,23 @@ def refusal_of(evaluation: Evaluation, preemption: str = "") -> Refusal:
     shared = evaluation.refused_by(Scope.SHARED)
     policy_only = not shared and evaluation.refused_by(Scope.POLICY)
     parts = [summary(nodes, evaluation.histogram()) + tail]
-    holders = [*evaluation.held_back.values(), *(each.check.held_for for each in evaluation.verdicts)]
-    reserving = {cluster.holds[each].reserved_by for pods in holders for each in pods}
-    parts += [f"Room is reserved for gang {gang}." for gang in sorted(reserving) if gang]
+    parts += [f"Room is reserved for gang {gang}." for gang in sorted(_reserving(evaluation))]
     if policy_only:
         parts.append(POLICY_ONLY_NOTE)
     reason = SHARED_LIMIT_REACHED if shared else UNSCHEDULABLE
     return Refusal(reason, " ".join(parts), _wakes(evaluation), rules, policy_only)
+
+
+def _reserving(evaluation: Evaluation) -> Iterator[str]:
+    """The gangs whose reservations are in the pod's way."""
+    holds, held_back = evaluation.cluster.holds, evaluation.held_back
+    for gang, members in holds.reserved_by.items():
+        if any(not members.isdisjoint(each.check.held_for) for each in evaluation.verdicts):
+            yield gang
+        elif held_back is not None and held_back.any():
+            in_the_way = (each for each in members if held_back[holds.stand_ins[each].slot])
+            if any(holds.against(evaluation.pod, [each]) for each in in_the_way):
+                yield gang
 
 
 def _wakes(evaluation: Evaluation) -> int:

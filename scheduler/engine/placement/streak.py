@@ -10,11 +10,12 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Reals
+from scheduler.engine.placement.held_room import respect_holds
 from scheduler.engine.placement.likeness import likeness
 from scheduler.engine.placement.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile, checks_of
-from scheduler.rules.rule import Attempt
+from scheduler.rules.rule import Attempt, Check, Filter
 
 
 class _LocalAnswers:
@@ -24,7 +25,7 @@ class _LocalAnswers:
         attempt = profile.attempt(cluster, pod)
         self.open = cluster.nodes.present.copy()
         self._full_after_one = np.zeros_like(self.open)
-        for _, check in checks_of(attempt):
+        for _, check in _checks(attempt):
             self.open &= ~check.refused
             if check.room:
                 self._full_after_one |= check.room.lacking(check.room.spare // 2)
@@ -74,11 +75,11 @@ class Streak:
     def totals(self, pod: PodRecord) -> Reals | None:
         """Each node's score, but for what all share, or minus infinity where the pod is refused."""
         cluster = self._cluster
-        if cluster.holds or self._continued_by != self._mark(pod):
+        if self._continued_by != self._mark(pod):
             return None
         local = self._local = self._local or _LocalAnswers(cluster, pod, self._local_rules)
         attempt, feasible, totals = self._other_rules.attempt(cluster, pod), local.open, local.scores
-        for _, check in checks_of(attempt):
+        for _, check in _checks(attempt):
             feasible = feasible > check.refused
         if not feasible.any():
             return None
@@ -90,6 +91,13 @@ class Streak:
     def _mark(self, pod: PodRecord) -> object:
         cluster = self._cluster
         return cluster.revision - cluster.arrivals, likeness(cluster, pod, self._local_rules)
+
+
+def _checks(attempt: Attempt) -> list[tuple[Filter, Check]]:
+    checks = checks_of(attempt)
+    if checks:
+        respect_holds(attempt.cluster, attempt.pod, checks)
+    return checks
 
 
 def _with_replica(pod: PodRecord) -> PodRecord:

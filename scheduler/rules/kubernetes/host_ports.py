@@ -1,11 +1,11 @@
 """Two pods cannot listen on the same port of a node."""
 
-from collections.abc import Iterator
-
-import numpy as np
+from collections.abc import Iterable, Iterator
 
 from scheduler.cache.changes import Change
-from scheduler.model.record import PodRecord
+from scheduler.cache.columns import NodeCounts, Vector
+from scheduler.cache.presence import Crowd, Presence
+from scheduler.model.record import PodRecord, Standing
 from scheduler.model.shape import HostPort
 from scheduler.rules.rule import Attempt, Check, Filter, Room
 
@@ -23,21 +23,33 @@ def checks(attempt: Attempt) -> Iterator[Check]:
     def share(other: PodRecord, _: int) -> int:
         return sum(map(clashes, other.shape.host_ports))
 
+    def clashing(presence: Presence) -> dict[tuple[HostPort, Standing], NodeCounts]:
+        return {
+            key: counts
+            for key, counts in presence.ports.items()
+            if key[0].number in numbers and clashes(key[0])
+        }
+
+    def summed(counts: Iterable[NodeCounts]) -> Vector:
+        return sum((each.vector(cluster.slots) for each in counts), cluster.slots.zeros.values)
+
+    def total(crowd: Crowd) -> Vector:
+        return summed(counts for key, counts in clashing(crowd.presence).items() if key[1] in crowd.standings)
+
     numbers = {each.number for each in wanted}
-    taken = {
-        port: counts for port, counts in cluster.ports.items() if port.number in numbers and clashes(port)
-    }
-    spare = np.zeros(cluster.slots.size, np.int64)
-    for counts in taken.values():
-        spare -= counts.vector(cluster.slots)
+    taken = clashing(cluster.placed)
 
     def detail(slot: int) -> str:
         ports = sorted(
-            {f"{port.number}/{port.protocol}" for port, counts in taken.items() if slot in counts.by_slot}
+            {
+                f"{port.number}/{port.protocol}"
+                for (port, _), counts in taken.items()
+                if slot in counts.by_slot
+            }
         )
         return f"already serves host port {', '.join(ports)}" if ports else "has a host port set aside"
 
-    yield Check.of_room(Room(spare, 0, share), REASON, detail)
+    yield Check.of_room(Room(-summed(taken.values()), 0, share, total=total), REASON, detail)
 
 
 FILTER = Filter("NodePorts", checks, Change.POD_LEFT)

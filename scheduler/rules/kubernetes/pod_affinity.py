@@ -7,7 +7,8 @@ import numpy as np
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Vector
-from scheduler.cache.peers import PodQuery, Role
+from scheduler.cache.peers import PodQuery
+from scheduler.cache.presence import Crowd
 from scheduler.model.constraints import PodTerm
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING
@@ -33,7 +34,7 @@ def checks(attempt: Attempt) -> Iterator[Check]:
 def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...], *, counts_expected: bool) -> Iterator[Check]:
     cluster = attempt.cluster
     query = _query(cluster, *terms)
-    counts = cluster.peers[query]
+    counts = cluster.placed.peers[query]
     keys = list(dict.fromkeys(term.topology_key for term in terms))
     labelled = [cluster.nodes.label(key).numbers > 0 for key in keys]
     # A pod that matches its own terms may start the group, on a node where all its peers (perhaps none) are.
@@ -46,15 +47,18 @@ def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...], *, counts_expected:
         def share(other: PodRecord, slot: int) -> int:
             return -((other.placed or counts_expected) and bool(has_key[slot]) and query.matches(other))
 
+        def total(crowd: Crowd) -> Vector:
+            return -crowd.matching(query) * (has_key & (crowd.placed or counts_expected))
+
         detail = f"has no pod that it must be near in its {key}"
-        return Check(spare < 1, AFFINITY_REASON, lambda _: detail, Room(spare, 1, share))
+        return Check(spare < 1, AFFINITY_REASON, lambda _: detail, Room(spare, 1, share, total=total))
 
     yield from map(near, keys, labelled)
 
 
 def _repelled(cluster: Cluster, term: PodTerm) -> Check:
     query, label = _query(cluster, term), cluster.nodes.label(term.topology_key)
-    near = label.shared(cluster.peers[query])
+    near = label.shared(cluster.placed.peers[query])
 
     def share(other: PodRecord, slot: int) -> int:
         return query.matches(other) and label.value(slot) is not None
@@ -62,14 +66,16 @@ def _repelled(cluster: Cluster, term: PodTerm) -> Check:
     def detail(slot: int) -> str:
         return f"has {near[slot]} pod(s) that it must avoid in its {term.topology_key}"
 
-    return Check.of_room(Room(-near, 0, share), ANTI_AFFINITY_REASON, detail)
+    room = Room(-near, 0, share, total=lambda crowd: crowd.matching(query) * (label.numbers > 0))
+    return Check.of_room(room, ANTI_AFFINITY_REASON, detail)
 
 
 def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     namespace_labels = cluster.workloads.labels_of(pod.namespace)
-    by_key = cluster.terms.matching(Role.REPELS, pod, namespace_labels)
-    if not by_key and not any(other.shape.constraints.anti_affinity for other in cluster.holds):
+    placed = cluster.placed.repelling.matching(pod, namespace_labels)
+    held = cluster.holds.presence.repelling.matching(pod, namespace_labels) if cluster.holds else []
+    if not (placed or held):
         return
 
     def share(other: PodRecord, slot: int) -> int:
@@ -79,7 +85,15 @@ def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
             for term in other.shape.constraints.anti_affinity
         )
 
-    room = Room(-_over_domains(cluster, by_key), 0, share)
+    def total(crowd: Crowd) -> Vector:
+        terms = [each for each in (placed if crowd.placed else held) if each.standing in crowd.standings]
+        by_key = crowd.presence.repelling.weights(terms).items()
+        return sum(
+            (counts * (cluster.nodes.label(key).numbers > 0) for key, counts in by_key),
+            cluster.slots.zeros.values,
+        )
+
+    room = Room(-_over_domains(cluster, cluster.placed.repelling.weights(placed)), 0, share, total=total)
     yield Check.of_room(
         room, EXISTING_REASON, lambda _: "is near a pod whose anti-affinity excludes this one"
     )
@@ -87,11 +101,10 @@ def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
 
 def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
     cluster, pod = attempt.cluster, attempt.pod
-    by_key = cluster.terms.matching(Role.SCORES, pod, cluster.workloads.labels_of(pod.namespace))
+    terms, peers = cluster.placed.scoring, cluster.placed.peers
+    by_key = terms.weights(terms.matching(pod, cluster.workloads.labels_of(pod.namespace)))
     for term, weight in pod.shape.constraints.preferred_pods:
-        by_key[term.topology_key] = cluster.peers[_query(cluster, term)] * weight + by_key.get(
-            term.topology_key, 0
-        )
+        by_key[term.topology_key] = peers[_query(cluster, term)] * weight + by_key.get(term.topology_key, 0)
     if not by_key:
         return None
     pull = _over_domains(cluster, by_key)
@@ -103,10 +116,10 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
 
 def labels_read(attempt: Attempt) -> Iterator[str]:
     cluster, pod = attempt.cluster, attempt.pod
-    yield from cluster.terms.repelled_labels
-    holders = [other.shape.constraints.anti_affinity for other in cluster.holds]
+    yield from cluster.placed.repelling.labels_read
+    yield from cluster.holds.presence.repelling.labels_read
     # Its own anti-affinity tells it from its like once the first of them is placed.
-    for terms in (pod.shape.constraints.affinity, pod.shape.constraints.anti_affinity, *holders):
+    for terms in (pod.shape.constraints.affinity, pod.shape.constraints.anti_affinity):
         for term in terms:
             yield from term.selector.keys
 

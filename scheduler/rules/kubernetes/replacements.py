@@ -7,14 +7,15 @@ goes round for ever then, and has no such rule.
 from collections.abc import Iterator
 
 from scheduler.cache.changes import Change
-from scheduler.cache.holds import comes_before
 from scheduler.rules.rule import Attempt, Check, Filter
 
 
 def checks(attempt: Attempt) -> Iterator[Check]:
-    pod = attempt.pod
-    for holder, hold in attempt.cluster.holds.items():
-        if hold.bars and pod.owner in hold.bars and holder is not pod and comes_before(holder, pod, hold):
+    pod, holds = attempt.pod, attempt.cluster.holds
+    for holder in (
+        sorted(holds.against(pod, holds.barring), key=lambda each: each.key) if holds.barring else ()
+    ):
+        if pod.owner in holds[holder].bars:
             reason = f"pod {holder.key} must start first, since it has twice evicted this controller's pods"
             yield Check.of_pod(attempt, reason)
 

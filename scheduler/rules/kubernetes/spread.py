@@ -42,7 +42,7 @@ def _hard_checks(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> Ite
     yield Check(~_keyed(attempt, (key,)), MISSING_LABEL_REASON, lambda _: f"has no label {key}")
 
     query, counted = _query(attempt.pod, spread), _counted(attempt, spread, keys)
-    in_domain = label.domain_sums(cluster.peers[query] * counted.nodes)
+    in_domain = label.domain_sums(cluster.placed.peers[query] * counted.nodes)
     # Each domain is compared with the emptiest of the others, which stays put as pods join or leave it.
     others = np.zeros(label.size, np.int64)
     if len(counted.domains) >= spread.min_domains:
@@ -65,7 +65,8 @@ def _hard_checks(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> Ite
         )
 
     own = int(_selector(attempt.pod, spread).matches(attempt.pod.labels))
-    yield Check.of_room(Room(spare[label.numbers], own, share), REASON, detail)
+    room = Room(spare[label.numbers], own, share, total=lambda crowd: crowd.matching(query) * counted.nodes)
+    yield Check.of_room(room, REASON, detail)
 
 
 def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
@@ -84,7 +85,7 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
     crowding = np.zeros(cluster.slots.size)
     for spread in spreads:
         label = cluster.nodes.label(spread.topology_key)
-        counts = cluster.peers[_query(pod, spread)]
+        counts = cluster.placed.peers[_query(pod, spread)]
         if spread.topology_key == HOSTNAME_LABEL:
             domains = np.count_nonzero(scored)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Vector
+from scheduler.cache.presence import Crowd
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import HostPort, Shape
 from scheduler.rules.matching import selected_by, tainted_against
@@ -48,9 +49,13 @@ def _leaves_room(attempt: Attempt, resource: str, allowed: Vector) -> Check:
         awaited = other.daemon_set in attempt.cluster.daemon_sets.shapes
         return 0 if awaited else other.demand.requests.get(resource, 0)
 
-    return within(
-        attempt, resource, allowed, f"node(s) keep their remaining {resource} for DaemonSet pods", share
-    )
+    def total(crowd: Crowd) -> Vector | None:
+        return None if any(each.is_daemon for each in crowd.standings) else crowd.requests(resource)
+
+    check = within(attempt, resource, allowed, f"node(s) keep their remaining {resource} for DaemonSet pods")
+    assert check.room
+    check.room.share, check.room.total = share, total
+    return check
 
 
 def _leaves_port(key: str, port: HostPort, nodes: Mask) -> Check:

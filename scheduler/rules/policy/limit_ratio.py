@@ -49,7 +49,13 @@ def _within_ratio(attempt: Attempt, pool: NodePool, members: Mask, resource: str
             f"{noun(resource)} limits would total {total}, and {figure(resource, int(cap[slot]))} is allowed"
         )
 
-    room = Room(spare, min(need, CEILING), lambda other, _: other.demand.limits.get(resource, 0), cap)
+    room = Room(
+        spare,
+        min(need, CEILING),
+        lambda other, _: other.demand.limits.get(resource, 0),
+        cap,
+        lambda crowd: crowd.limits(resource),
+    )
     return Check.of_room(room, f"node(s) would exceed the {resource} limit ratio of pool {pool.name}", detail)
 
 

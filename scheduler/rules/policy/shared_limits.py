@@ -56,7 +56,9 @@ def _within(
         return other.demand.requests.get(resource, 0) if covers(other) else 0
 
     # A hold on any node keeps its part of the counter, so holds are taken off here and not node by node.
-    holders = cluster.holds.against(pod)
+    if need <= limit - used - sum(each.total(resource) for each in cluster.holds.presence.requests.values()):
+        return
+    holders = cluster.holds.against(pod, cluster.holds)
     free = limit - used - sum(map(amount, holders))
     if need > free:
         slack = np.full(cluster.slots.size, max(free - need, -CEILING), np.int64)

@@ -85,9 +85,9 @@ def _check(
 
 def _expected(attempt: Attempt) -> dict[str, list[PodRecord]]:
     """By node, the waiting pods whose holds this one must respect."""
-    found: dict[str, list[PodRecord]] = {}
-    for other, hold in attempt.cluster.holds.against(attempt.pod).items():
-        found.setdefault(hold.node, []).append(other)
+    holds, found = attempt.cluster.holds, dict[str, list[PodRecord]]()
+    for other in holds.against(attempt.pod, holds.needy):
+        found.setdefault(holds[other].node, []).append(other)
     return found
 
 

@@ -102,10 +102,10 @@ class Matching:
 
     def _held(self, class_name: str) -> Reals:
         """On each node, the new claims of the waiting pods whose holds this pod must respect."""
-        storage, sizes = self._storage, np.zeros(self._cluster.slots.size)
+        storage, holds, sizes = self._storage, self._cluster.holds, np.zeros(self._cluster.slots.size)
         held_on = {
-            key: self._nodes.slot_of(hold.node)
-            for other, hold in self._cluster.holds.against(self._pod).items()
+            key: self._nodes.slot_of(holds[other].node)
+            for other in holds.against(self._pod, holds.needy)
             for key in claim_keys(other)
         }
         for key in held_on.keys() - claim_keys(self._pod):
