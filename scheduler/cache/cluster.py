@@ -57,7 +57,7 @@ class Cluster:
         self.daemon_memo = Memo(4)
         self.shared = SharedUse()
         self.workloads = Workloads()
-        self.disruption = DisruptionBudgets()
+        self.disruption = DisruptionBudgets(slots)
         self.gangs = Gangs()
         self.allocators = [each(slots) for each in allocators]
         self.census = Census()
@@ -343,6 +343,7 @@ class Cluster:
         self.limits.add(slot, demand.limits, sign)
         self.scored.add(slot, demand.scored_placed, sign)
         self.placed.count(pod, sign)
+        self.disruption.unshield(pod)
         if daemon_set := pod.daemon_set:
             self.daemon_pods.add(daemon_set, slot, sign)
             self.daemon_memo.clear()

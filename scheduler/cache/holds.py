@@ -72,8 +72,8 @@ class Holds(dict[PodRecord, Hold]):
 
     def crowd(self, priority: int) -> Crowd:
         """The same for all holders at once, but with the pod itself if it has a hold."""
-        standings = frozenset([each for each in self.presence.standings if each.priority >= priority])
-        return Crowd(self.presence, standings, placed=False)
+        standings = [each for each in self.presence.standings if each.priority >= priority]
+        return self.presence.crowd(standings, placed=False)
 
     def nomination(self, pod: PodRecord) -> str:
         """The node that is being cleared for the pod, or ""."""

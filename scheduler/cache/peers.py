@@ -103,18 +103,16 @@ class PodCounts:
 
     def _candidates(self, query: PodQuery) -> Iterable[PodRecord]:
         namespaces = self._by_namespace if query.namespaces is None else query.namespaces
-        fewest = [self._by_namespace[name] for name in namespaces if name in self._by_namespace]
+        choices = [[self._by_namespace[name] for name in namespaces if name in self._by_namespace]]
         required = [each for each in query.selector.requirements if each.operator == "In"]
         for each in sorted(required, key=lambda each: each.key not in self._by_label):
-            if (size := sum(map(len, fewest))) <= _FEW_PODS:
+            if each.key not in self._by_label and min(map(_size, choices)) <= _FEW_PODS:
                 break
             index = self._index(each.key)
-            labelled = [index[value] for value in set(each.values) if value in index]
-            if len(labelled) == len(fewest) == 1:
-                fewest = [labelled[0] & fewest[0]]
-            elif sum(map(len, labelled)) < size:
-                fewest = labelled
-        return chain.from_iterable(fewest)
+            choices.append([index[value] for value in set(each.values) if value in index])
+        fewest, *others = sorted(choices, key=_size)
+        narrowing = [sets[0] for sets in others if len(sets) == 1]
+        return chain.from_iterable(pods.intersection(*narrowing) for pods in fewest)
 
     def _index(self, key: str) -> dict[str, set[PodRecord]]:
         if key not in self._by_label:
@@ -160,6 +158,10 @@ class Terms:
     def _count_labels(self, term: PodTerm, sign: int) -> None:
         for key in term.selector.keys:
             bump(self.labels_read, key, sign)
+
+
+def _size(sets: list[set[PodRecord]]) -> int:
+    return sum(map(len, sets))
 
 
 def _file(index: dict[str, set[PodRecord]], key: str, pod: PodRecord, sign: int) -> None:

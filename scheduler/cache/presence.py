@@ -1,6 +1,6 @@
 """Pods on nodes, summed by standing, so that what all the lesser pods or all the holders take is a column."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +33,12 @@ class Ledgers(dict[Standing, Ledger]):
             del self[standing]
 
     def of(self, standings: Iterable[Standing], resource: str, where: Where = EVERYWHERE) -> Vector:
-        total: Vector = np.zeros(self._slots.size, np.int64)[where]
-        for standing in standings:
-            if standing in self:
-                total += self[standing][resource][where]
-                np.minimum(total, CEILING, out=total)
+        """Not to be written to."""
+        columns = [self[each][resource][where] for each in standings if each in self]
+        total = columns[0] if columns else self._slots.zeros.values[where]
+        for column in columns[1:]:
+            total = total + column
+            np.minimum(total, CEILING, out=total)
         return total
 
 
@@ -56,10 +57,17 @@ class Presence:
     def standings(self) -> Collection[Standing]:
         return self.requests.keys()
 
-    def count(self, pod: PodRecord, sign: int) -> None:
+    def crowd(self, standings: Iterable[Standing], *, placed: bool = True) -> "Crowd":
+        return Crowd(self, frozenset(standings), placed)
+
+    def count_amounts(self, pod: PodRecord, sign: int) -> None:
         standing = pod.standing
         self.requests.add(standing, pod.slot, pod.demand.requests, sign)
         self.limits.add(standing, pod.slot, pod.demand.limits, sign)
+
+    def count(self, pod: PodRecord, sign: int) -> None:
+        standing = pod.standing
+        self.count_amounts(pod, sign)
         for port in pod.shape.host_ports:
             self.ports.add((port, standing), pod.slot, sign)
         self.peers.count(pod, sign)
@@ -79,9 +87,6 @@ class Crowd(NamedTuple):
     standings: frozenset[Standing]
     placed: bool
     """Or else they only hold their places."""
-
-    def only(self, wanted: Callable[[Standing], bool]) -> "Crowd":
-        return self._replace(standings=frozenset(filter(wanted, self.standings)))
 
     def requests(self, resource: str, where: Where = EVERYWHERE) -> Vector:
         return self.presence.requests.of(self.standings, resource, where)

@@ -19,6 +19,9 @@ class SharedUse:
     def budgets_of(self, namespace: str) -> tuple[Budget, ...]:
         return self._budgets_of.get(namespace, ())
 
+    def namespaces_of(self, budget: Budget) -> frozenset[str]:
+        return frozenset(name for name, budgets in self._budgets_of.items() if budget in budgets)
+
     def count(self, pod: PodRecord, sign: int) -> None:
         own = self._by_namespace.get(pod.namespace)
         if own is None:

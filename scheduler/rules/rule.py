@@ -44,7 +44,10 @@ class Room:
     total: Total | None = None
     """The shares of a whole crowd on each node. Where this gives none, they are added up pod by pod."""
     shared: bool = False
-    """Whether it belongs to no node, so that a pod takes its share from every node's `spare`."""
+    """Whether it belongs to no node, so that a pod takes its share from every node's `spare`.
+
+    Its `total` may then overstate.
+    """
 
     def lacking(self, amounts: Vector | None = None) -> Mask:
         """The nodes where `spare`, or these amounts, are too little."""

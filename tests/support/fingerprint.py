@@ -16,6 +16,8 @@ _NOT_STATE = {
     "Cluster": {"revision", "arrivals"},
     "Census": {"revision"},
     "Cohort": {"shape"},
+    "DisruptionBudgets": {"shielded", "_shield_of"},
+    "DisruptionBudget": {"shields"},
     "Slots": {"_columns"},
     "Nodes": {"_labels"},
     "PodCounts": {"_by_label", "_readers", "_counts", "_queries"},

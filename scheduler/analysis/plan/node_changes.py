@@ -18,6 +18,7 @@ from scheduler.analysis.plan.planner import (
     workload_of,
 )
 from scheduler.analysis.rehearsal import rehearsal
+from scheduler.cache.columns import Slots
 from scheduler.cache.daemon_sets import DaemonSets
 from scheduler.cache.disruption import DisruptionBudgets
 from scheduler.model.meta import Meta, Owner
@@ -91,7 +92,7 @@ def _belongs_to_node(pod: PodRecord) -> bool:
 
 def blocking_budgets(snapshot: Snapshot, drained: Collection[str]) -> list[str]:
     """The disruption budgets that would refuse a drain's first eviction of a pod of theirs."""
-    budgets = DisruptionBudgets()
+    budgets = DisruptionBudgets(Slots())
     for obj in snapshot.objects:
         if isinstance(obj, PodDisruptionBudget):
             budgets.put(obj.metadata.key, obj)

@@ -1,5 +1,7 @@
 """Victims for a budget or a cluster resource, which a pod frees from whichever node it is on."""
 
+import numpy as np
+
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.eviction.harm import Toll, importance
 from scheduler.engine.eviction.leaving import live_nodes
@@ -10,10 +12,12 @@ from scheduler.rules.rule import Room
 
 def takers(cluster: Cluster, rooms: list[Room], removable: Removable) -> list[PodRecord]:
     """The removable pods that have a share of these counters, the cheapest to evict first."""
+    nodes, crowd = live_nodes(cluster), removable.crowd
+    totals = [room.total(crowd) if room.total and crowd else None for room in rooms]
+    if len(known := [total > 0 for total in totals if total is not None]) == len(rooms):
+        nodes = nodes & np.logical_or.reduce(known)
     pods = [
-        pod
-        for pod in removable.among(cluster, live_nodes(cluster))
-        if any(room.share(pod, pod.slot) for room in rooms)
+        pod for pod in removable.among(cluster, nodes) if any(room.share(pod, pod.slot) for room in rooms)
     ]
     return sorted(pods, key=lambda pod: (pod.leaving, importance(pod)), reverse=True)
 

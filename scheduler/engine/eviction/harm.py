@@ -16,6 +16,9 @@ _MAX_WAYS_TO_SPEND = 64
 SECOND_LOOKS = 20_000
 """How many pods may be gone through again, in all, to find victims that overrun no allowance."""
 
+Harm = tuple[int, ...]
+"""Less is better."""
+
 
 class Candidate(NamedTuple):
     """A node for the preemptor, and the pods that must go for it."""
@@ -32,10 +35,15 @@ class Candidate(NamedTuple):
     """Whether other victims for this node might overrun less."""
 
     @property
-    def harm(self) -> tuple[int, ...]:
+    def harm(self) -> Harm:
         priorities = [victim.priority for victim in self.victims]
         total = sum(priorities) + 2**31 * len(priorities)
         return self.budget_violations, self.guarded, self.gang_breaks, priorities[0], total, len(priorities)
+
+
+def is_harmless(harm: Harm) -> bool:
+    """Whether it costs no disruption budget and no gang anything."""
+    return not any(harm[:3])
 
 
 def started(pod: PodRecord) -> str:
@@ -47,15 +55,31 @@ def importance(pod: PodRecord) -> tuple[int, str, bool, str]:
     return -pod.priority, pod.start_time or _NOT_STARTED, pod.leaving, pod.key
 
 
+class _Spending(dict[DisruptionBudget, int]):
+    """How many evictions each budget has been charged."""
+
+    def overruns(self, budgets: list[DisruptionBudget]) -> bool:
+        return any(self.get(each, 0) >= each.allowance for each in budgets)
+
+    def add(self, budgets: list[DisruptionBudget]) -> bool:
+        """Returns whether this one overruns an allowance."""
+        overruns = False
+        for each in budgets:
+            self[each] = taken = self.get(each, 0) + 1
+            overruns |= taken > each.allowance
+        return overruns
+
+
 class Toll:
     """What pods that are evicted one after another take from allowances, and from gangs' spare members."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._taken: Counter[DisruptionBudget | Gang] = Counter()
+        self._spending = _Spending()
+        self._taken: Counter[Gang] = Counter()
 
     def overruns(self, pod: PodRecord) -> bool:
-        return any(self._taken[each] >= each.allowance for each in self._cluster.disruption.guarding(pod))
+        return self._spending.overruns(self._cluster.disruption.guarding(pod))
 
     def breaks_gang(self, pod: PodRecord) -> bool:
         gang = self._gang_losing(pod)
@@ -66,8 +90,7 @@ class Toll:
         )
 
     def add(self, pod: PodRecord) -> None:
-        for budget in self._cluster.disruption.guarding(pod):
-            self._taken[budget] += 1
+        self._spending.add(self._cluster.disruption.guarding(pod))
         if gang := self._gang_losing(pod):
             self._taken[gang] += 1
 
@@ -84,13 +107,10 @@ def guards_of(cluster: Cluster, pods: Iterable[PodRecord]) -> dict[PodRecord, li
 
 def over_budget(guards: dict[PodRecord, list[DisruptionBudget]]) -> set[PodRecord]:
     """Those that overrun an allowance, were all evicted in this order."""
-    taken: dict[DisruptionBudget, int] = {}
-    overrunning = set()
+    spending, overrunning = _Spending(), set()
     for pod, budgets in guards.items():
-        for budget in budgets:
-            taken[budget] = taken.get(budget, 0) + 1
-            if taken[budget] > budget.allowance:
-                overrunning.add(pod)
+        if spending.add(budgets):
+            overrunning.add(pod)
     return overrunning
 
 
@@ -98,7 +118,7 @@ def overruns(cluster: Cluster, victims: Iterable[PodRecord]) -> int:
     return len(over_budget(guards_of(cluster, victims)))
 
 
-def harm_of(cluster: Cluster, victims: list[PodRecord]) -> tuple[int, ...]:
+def harm_of(cluster: Cluster, victims: list[PodRecord]) -> Harm:
     """For victims on any nodes, ranked as a candidate's are."""
     if not victims:
         return ()

@@ -45,6 +45,6 @@ def preempt(evaluation: Evaluation, rng: random.Random) -> Candidate | str:
     message = summary(len(cluster.nodes), search.reasons)
     if mode is Preemption.OWN_PODS:
         wider = Search(evaluation, evictable_by(cluster, pod, Preemption.ALL))
-        if any(map(wider.confirms, wider.candidates())):
+        if wider.removable.crowd != search.removable.crowd and any(map(wider.confirms, wider.candidates())):
             return f"{message} {ALL_WOULD_HELP}"
     return message

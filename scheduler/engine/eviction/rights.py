@@ -66,7 +66,7 @@ def lesser(cluster: Cluster, rights: Rights, mode: Preemption | None = None) -> 
         if each.priority < rights.priority
         and (mode is Preemption.ALL or each.scheduler_name == rights.scheduler_name)
     ]
-    return Crowd(cluster.placed, frozenset(standings), placed=True)
+    return cluster.placed.crowd(standings)
 
 
 def of_standings(crowd: Crowd, spared_gang: str | None) -> Removable:

@@ -1,21 +1,24 @@
-"""The search for victims: node by node in Python, by arithmetic on each check's `Room`."""
+"""The search for victims, on the nodes that the outlook leaves, by arithmetic on each check's `Room`."""
 
 import copy
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import sub
 
 import numpy as np
 
 from scheduler.cache.columns import Mask
-from scheduler.engine.eviction import elsewhere
+from scheduler.engine.eviction import elsewhere, outlook
 from scheduler.engine.eviction.harm import (
     SECOND_LOOKS,
     Candidate,
+    Harm,
     gang_breaking,
     guards_of,
     importance,
+    is_harmless,
     over_budget,
     overruns,
     started,
@@ -25,9 +28,12 @@ from scheduler.engine.eviction.rights import Removable
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
 from scheduler.rules.joint_room import JointRoom
-from scheduler.rules.rule import Check
+from scheduler.rules.rule import Check, Room
 
-_MIN_CANDIDATES = 100
+# kube-scheduler compares every candidate up to this many, and beyond that a random sample.
+_ALL_COMPARED = 100
+# Beyond that, a search by promise ends when this many candidates in a row were no better.
+_PATIENCE = 16
 
 Takers = dict[tuple[object, ...], list[PodRecord]]
 """What searches with the same rights can share, while pods only leave."""
@@ -51,11 +57,18 @@ class Search:
         self.evaluation, self._cluster = evaluation, evaluation.cluster
         self.removable, self._thrifty = removable, thrifty
         rooms = [check.room for _, check in evaluation.checks if check.room]
-        self._rooms = [room for room in rooms if not isinstance(room, JointRoom)]
+        self._checks = [
+            check for _, check in evaluation.checks if check.room and not isinstance(check.room, JointRoom)
+        ]
         self._joint_rooms = [room for room in rooms if isinstance(room, JointRoom)]
         self._shared_rooms = [room for room in rooms if room.shared and not local]
         self._takers: list[PodRecord] = []
-        if self._shared_rooms and evaluation.resolvable.any():
+        if (
+            self._shared_rooms
+            and removable.hosts.any()
+            and evaluation.resolvable.any()
+            and all(outlook.can_cover(room, removable.crowd) for room in self._shared_rooms)
+        ):
             known = {} if takers is None else takers
             key = evaluation.pod.priority, *(check.reason for check in evaluation.shared_shortages)
             if key not in known:
@@ -63,14 +76,26 @@ class Search:
             self._takers = known[key]
         self.reasons: Counter[str] = Counter()
         """Why nodes would still be refused with every removable pod gone."""
+        self.nodes_tried = 0
 
     @property
     def worth_trying(self) -> Mask:
         return self.evaluation.resolvable & (self.removable.hosts | bool(self._cover))
 
+    @cached_property
+    def hopeful(self) -> Mask:
+        """Those worth trying, but for the ones that the columns rule out."""
+        nodes = self.worth_trying
+        if not (self.removable.crowd and nodes.any()):
+            return nodes
+        lost, reasons = outlook.out_of_reach(self.evaluation, self.removable.crowd, nodes)
+        self.reasons.update(reasons)
+        return nodes > lost
+
     def best(self, rng: random.Random, among: Mask | None = None) -> Candidate | None:
         """The least harmful candidate that the real filters confirm."""
-        return self.for_counters_alone(rng, among) or self._least_harmful(self._sample(rng, among), among)
+        found = (self._least_harmful(sample, among) for sample in self._samples(rng, among))
+        return self.for_counters_alone(rng, among) or next(filter(None, found), None)
 
     def for_counters_alone(self, rng: random.Random, among: Mask | None = None) -> Candidate | None:
         """If some node lacks nothing but shared counters, there is no need to search the nodes."""
@@ -87,13 +112,13 @@ class Search:
         candidate = None if slot is None else self._from(slot, self._cover)
         return self._least_harmful([candidate], among) if candidate else None
 
-    def candidates(self, among: Mask | None = None, offset: int = 0) -> Iterator[Candidate]:
-        nodes = self.worth_trying & self._resolvable(among)
-        for slot in np.roll(nodes.nonzero()[0], -offset).tolist():
+    def candidates(self, among: Mask | None = None) -> Iterator[Candidate]:
+        for slot in (self.hopeful & self._resolvable(among)).nonzero()[0].tolist():
             if candidate := self.on(slot):
                 yield candidate
 
     def on(self, slot: int) -> Candidate | None:
+        self.nodes_tried += 1
         pods = list(self._removable_on(slot))
         if self._takers:
             pods += [pod for pod in self._cover if pod.slot != slot]
@@ -109,6 +134,15 @@ class Search:
             return False
 
     @cached_property
+    def _is_closed(self) -> Mask:
+        """Refused by a check that has no room."""
+        closed = np.zeros_like(self.evaluation.feasible)
+        for _, check in self.evaluation.checks:
+            if not check.room:
+                closed |= check.refused
+        return closed
+
+    @cached_property
     def _cover(self) -> list[PodRecord]:
         if not self._takers:
             return []
@@ -116,20 +150,32 @@ class Search:
             self._cluster, self._shared_rooms, self._takers, self.removable, thrifty=self._thrifty
         )
 
-    def _sample(self, rng: random.Random, among: Mask | None) -> list[Candidate]:
-        """As many as kube-scheduler would look at, the least harmful first."""
-        tried = int(np.count_nonzero(self.evaluation.resolvable))
-        enough, found, harmless = max(_MIN_CANDIDATES, tried // 10), [], False
-        for candidate in self.candidates(among, rng.randrange(tried or 1)):
+    def _samples(self, rng: random.Random, among: Mask | None) -> Iterator[list[Candidate]]:
+        """The candidates to compare, the least harmful first. More follow, in case none is confirmed."""
+        slots = (self.hopeful & self._resolvable(among)).nonzero()[0]
+        if not len(slots):
+            return
+        slots, may_be_harmless = np.roll(slots, -rng.randrange(len(slots))), len(slots)
+        compares_all = len(slots) <= _ALL_COMPARED
+        if self.removable.crowd and not compares_all:
+            slots, may_be_harmless = outlook.by_promise(self.evaluation, self.removable.crowd, slots)
+        found: list[Candidate] = []
+        least: Harm = ()
+        no_better = 0
+        for index, slot in enumerate(slots.tolist()):
+            if not (candidate := self.on(slot)):
+                continue
             found.append(candidate)
-            harmless = harmless or not (
-                candidate.budget_violations or candidate.gang_breaks or candidate.guarded
-            )
-            if harmless and len(found) >= enough:
-                break
-        found.sort(key=lambda each: started(each.victims[0]), reverse=True)
-        found.sort(key=lambda each: each.harm)
-        return found
+            harm = candidate.harm
+            least, no_better = (least, no_better + 1) if least and least <= harm else (harm, 0)
+            if (
+                not compares_all
+                and no_better >= _PATIENCE
+                and (is_harmless(least) or index >= may_be_harmless + _PATIENCE)
+            ):
+                yield _ranked(found)
+                found, least = [], ()
+        yield _ranked(found)
 
     def _least_harmful(self, found: list[Candidate], among: Mask | None) -> Candidate | None:
         best = next(filter(self.confirms, found), None)
@@ -174,28 +220,41 @@ class Search:
     def _from(self, slot: int, pods: list[PodRecord]) -> Candidate | None:
         """Takes these pods away, and puts back each that the preemptor can do with, the costliest first."""
         cluster = self._cluster
-        shares = {
-            pod: [room.share(pod, slot) if room.shared or pod.slot == slot else 0 for room in self._rooms]
-            for pod in pods
-        }
-        slack = [int(room.spare[slot]) - room.need for room in self._rooms]
-        slack = [sum(column) for column in zip(slack, *shares.values(), strict=True)]
+        # A room that has enough as it is, and that no pod's leaving takes from, bears on no choice.
+        rooms = [
+            check.room
+            for check in self._checks
+            if check.room and (check.refused[slot] or not check.resolvable)
+        ]
+        columns = [
+            [room.share(pod, slot) if room.shared or pod.slot == slot else 0 for pod in pods]
+            for room in rooms
+        ]
+        slack = [
+            int(room.spare[slot]) - room.need + sum(column)
+            for room, column in zip(rooms, columns, strict=True)
+        ]
         gone = {pod for pod in pods if pod.slot == slot}
-        if failures := self._failures(slot, slack, gone):
-            self.reasons.update(failures)
+        if min(slack, default=0) < 0 or self._is_closed[slot] or self._lacks_joint_room(slot, gone):
+            short = [room for room, spare in zip(rooms, slack, strict=True) if spare < 0]
+            self.reasons.update(self._failures(slot, short, gone))
             return None
+        shares = dict(zip(pods, zip(*columns, strict=True), strict=False))
         pods = sorted(pods, key=importance)
         if self._shared_rooms:
             # Its node may change while its victims elsewhere are leaving, and must not cost new ones.
             pods.sort(key=lambda pod: pod.leaving)
         guards = guards_of(cluster, pods)
         overrunning, breaking = over_budget(guards), gang_breaking(cluster, pods)
+        for pod in overrunning:
+            if spent := next((each for each in guards[pod] if each.allowance <= 0), None):
+                cluster.disruption.shield(pod, spent)
         guarded = guards if self._thrifty else {}
         if overrunning or guarded or breaking:
             pods.sort(key=lambda pod: (pod not in overrunning, pod not in guarded, pod not in breaking))
         victims = []
         for pod in pods:
-            left = [spare - share for spare, share in zip(slack, shares[pod], strict=True)]
+            left = list(map(sub, slack, shares.get(pod, ())))
             if min(left, default=0) < 0 or (self._joint_rooms and self._lacks_joint_room(slot, gone - {pod})):
                 victims.append(pod)
             else:
@@ -217,16 +276,17 @@ class Search:
     def _lacks_joint_room(self, slot: int, gone: set[PodRecord]) -> bool:
         return any(room.spare_without(slot, gone) < room.need for room in self._joint_rooms)
 
-    def _failures(self, slot: int, slack: list[int], gone: set[PodRecord]) -> list[str]:
-        slacks = iter(slack)
-
+    def _failures(self, slot: int, short: list[Room], gone: set[PodRecord]) -> list[str]:
         def fails(check: Check) -> bool:
             if isinstance(check.room, JointRoom):
                 return check.room.spare_without(slot, gone) < check.room.need
-            return next(slacks) < 0 if check.room else bool(check.refused[slot])
+            return any(check.room is each for each in short) if check.room else bool(check.refused[slot])
 
         failing = [(rule, check) for rule, check in self.evaluation.checks if fails(check)]
-        if not failing:
-            return []
         first = failing[0][0]
         return [check.reason for rule, check in failing if rule is first][: None if first.reports_all else 1]
+
+
+def _ranked(found: list[Candidate]) -> list[Candidate]:
+    youngest_first = sorted(found, key=lambda each: started(each.victims[0]), reverse=True)
+    return sorted(youngest_first, key=lambda each: each.harm)

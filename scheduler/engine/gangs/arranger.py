@@ -152,6 +152,9 @@ class Arranger:
         for pod in members:
             if finder and len(arrangement.slots) >= self.need:
                 return []
+            # Victims are of use only if the minimum is reached.
+            if finder and not self._order_matters and len(self.members) - len(left) < self.need:
+                return []
             among = strategy.domain.confining(pod, arrangement) if strategy.domain else None
             slot = None
             if not (refused and (likeness(cluster, pod, self.profile), among is None) in refused):

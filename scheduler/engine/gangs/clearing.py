@@ -1,6 +1,7 @@
 """Whom a gang evicts: nobody unless its minimum then fits, and no more than that needs."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 
 from scheduler.cache.holds import Hold
 from scheduler.engine.eviction.harm import SECOND_LOOKS, overruns, ways_to_spend
@@ -42,14 +43,14 @@ def _searchers(arranger: Arranger, anyone: Removable) -> Iterator[Searcher]:
     """The plain search, and then ways to keep an earlier member from spending what a later one needs."""
     cluster = arranger.cluster
     yield _searcher(arranger)
+    if not any(budget.allowance > 0 for budget in cluster.disruption.by_key.values()):
+        return
     yield _searcher(arranger, thrifty=True)
-    pods = list(anyone.among(cluster, anyone.hosts))
-    looks = 0
-    for may_go in ways_to_spend(cluster, pods):
-        yield _searcher(arranger, may_go)
-        # Each member may search every pod, so a large cluster soon runs out.
-        if (looks := looks + len(pods) * arranger.need) > SECOND_LOOKS:
-            return
+    # Each member may search every pod, so a large cluster has no second looks.
+    pods = list(islice(anyone.among(cluster, anyone.hosts), SECOND_LOOKS + 1))
+    if ways := SECOND_LOOKS // max(len(pods) * arranger.need, 1):
+        for may_go in islice(ways_to_spend(cluster, pods), ways):
+            yield _searcher(arranger, may_go)
 
 
 def _searcher(

@@ -58,7 +58,7 @@ class Exhaustive:
                 yield slot, []
         if searcher:
             search = searcher(evaluation)
-            slots = [slot for slot in search.worth_trying.nonzero()[0].tolist() if slot >= first_slot]
+            slots = [slot for slot in search.hopeful.nonzero()[0].tolist() if slot >= first_slot]
             self._steps_left -= len(slots)
             found = filter(None, map(search.on, slots if self.has_steps else ()))
             for candidate in sorted(found, key=lambda each: each.harm):

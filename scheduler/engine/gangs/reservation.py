@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
 from scheduler.cache.holds import Hold
-from scheduler.cache.presence import Crowd
 from scheduler.engine.eviction.rights import of_standings
 from scheduler.engine.eviction.search import Search, Takers
 from scheduler.engine.gangs.arrangement import holds_lifted
@@ -75,8 +74,9 @@ class Reservations:
 def _chosen(key: str, arranger: Arranger) -> dict[PodRecord, Hold]:
     """The nodes where the least must end by itself. A DaemonSet's pod never does."""
     cluster, takers = arranger.cluster, Takers()
-    everyone = Crowd(cluster.placed, frozenset(cluster.placed.standings), placed=True)
-    ending = of_standings(everyone.only(lambda standing: not standing.is_daemon), key)
+    ending = of_standings(
+        cluster.placed.crowd(each for each in cluster.placed.standings if not each.is_daemon), key
+    )
     slots = arranger.best({}, lambda evaluation: Search(evaluation, ending, takers=takers)).slots
     if len(slots) < arranger.need:
         return {}

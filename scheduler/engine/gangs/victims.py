@@ -16,8 +16,9 @@ from scheduler.model.record import PodRecord
 Searcher = Callable[[Evaluation], Search]
 """Sets up the search for one member."""
 
-# A search tries a tenth of the nodes, so ten cost as much as ranking them all.
-_SEARCHES_BEFORE_RANKING = 10
+# Where every choice breaks a gang or takes from an allowance, each search goes through every node.
+_LONG_SEARCHES_BEFORE_RANKING = 2
+_LONG_SEARCH_NODES = 100
 _harm = attrgetter("harm")
 
 
@@ -34,7 +35,8 @@ class VictimFinder:
     def __init__(self, cluster: Cluster, searcher: Searcher, rng: random.Random) -> None:
         self._cluster, self._searcher, self._rng = cluster, searcher, rng
         self._ranked_for: Hashable = None
-        self._searches = 0
+        self._ranked_confined = False
+        self._long_searches = 0
         self._ranked: list[Candidate] = []
         """Least harmful first. Only a guide: a node is tried again before it is chosen."""
         self._stale: set[int] = set()
@@ -42,18 +44,22 @@ class VictimFinder:
     def find(self, evaluation: Evaluation, among: Mask | None) -> Candidate | None:
         """All members that are confined must be confined `among` the same nodes."""
         search = self._searcher(evaluation)
-        kind = likeness(self._cluster, evaluation.pod, evaluation.profile.node_local), among is None
-        if kind != self._ranked_for:
-            self._ranked_for, self._searches, self._ranked = kind, 0, []
-        self._searches += 1
-        if self._searches <= _SEARCHES_BEFORE_RANKING:
-            found = search.best(self._rng, among)
-        else:
-            among = self._cluster.nodes.present if among is None else among
-            found = search.for_counters_alone(self._rng, among) or self._next_ranked(search, among)
+        kind = likeness(self._cluster, evaluation.pod, evaluation.profile.node_local)
+        if self._ranked_confined != (among is not None):
+            self._ranked_confined, self._long_searches, self._ranked = among is not None, 0, []
+        found = None
+        if self._long_searches >= _LONG_SEARCHES_BEFORE_RANKING:
+            nodes = self._cluster.nodes.present if among is None else among
+            found = search.for_counters_alone(self._rng, nodes) or self._next_ranked(search, nodes)
             if found is None:
-                self._rank_the_rest(search, among)
-                found = self._next_ranked(search, among)
+                self._rank_the_rest(search, nodes)
+                self._ranked_for, found = kind, self._next_ranked(search, nodes)
+            # A ranking made for another member may hide a node where this one overruns no allowance.
+            if found and found.budget_violations and kind != self._ranked_for:
+                found = search.best(self._rng, among)
+        else:
+            found = search.best(self._rng, among)
+            self._long_searches += search.nodes_tried > _LONG_SEARCH_NODES
         if found:
             self._stale.update([found.slot], (each.slot for each in found.victims))
             # Once a gang is broken, its other members are no longer worth sparing.

@@ -1,13 +1,16 @@
 """`clusterResources` and `budgets`: counters that belong to no node."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from scheduler.cache.changes import Change
-from scheduler.cache.columns import CEILING
+from scheduler.cache.columns import CEILING, Vector
+from scheduler.cache.peers import PodQuery
+from scheduler.cache.presence import Crowd
 from scheduler.model.policy import Budget
 from scheduler.model.record import PodRecord
+from scheduler.model.selectors import EVERYTHING
 from scheduler.rules.figures import shortage
 from scheduler.rules.rule import Attempt, Check, Filter, Room, Scope
 
@@ -17,9 +20,7 @@ def cluster_resource_checks(attempt: Attempt) -> Iterator[Check]:
     for resource, limit in cluster.policy.cluster_resources.items():
         if resource in attempt.pod.demand.requests:
             reason = f"node(s) would exceed the cluster's supply of {resource}"
-            yield from _within(
-                attempt, resource, limit, cluster.shared.total[resource], reason, lambda _: True
-            )
+            yield from _within(attempt, resource, limit, cluster.shared.total[resource], reason, None)
 
 
 def budget_checks(attempt: Attempt) -> Iterator[Check]:
@@ -34,26 +35,29 @@ def budget_checks(attempt: Attempt) -> Iterator[Check]:
 
 def _within_budget(attempt: Attempt, budget: Budget) -> Iterator[Check]:
     shared = attempt.cluster.shared
-
-    def covers(other: PodRecord) -> bool:
-        return budget in shared.budgets_of(other.namespace)
-
     for resource, limit in budget.requests.items():
         if resource in attempt.pod.demand.requests:
             reason = f"node(s) would exceed the {resource} of budget {budget.name}"
             yield from _within(
-                attempt, resource, limit, shared.by_budget[budget.name][resource], reason, covers
+                attempt, resource, limit, shared.by_budget[budget.name][resource], reason, budget
             )
 
 
 def _within(
-    attempt: Attempt, resource: str, limit: int, used: int, reason: str, covers: Callable[[PodRecord], bool]
+    attempt: Attempt, resource: str, limit: int, used: int, reason: str, budget: Budget | None
 ) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     need = pod.demand.requests[resource]
 
     def amount(other: PodRecord) -> int:
-        return other.demand.requests.get(resource, 0) if covers(other) else 0
+        covered = budget is None or budget in cluster.shared.budgets_of(other.namespace)
+        return other.demand.requests.get(resource, 0) if covered else 0
+
+    def at_most(crowd: Crowd) -> Vector:
+        if budget is None:
+            return crowd.requests(resource)
+        members = PodQuery(EVERYTHING, cluster.shared.namespaces_of(budget))
+        return crowd.requests(resource) * (crowd.matching(members) > 0)
 
     # A hold on any node keeps its part of the counter, so holds are taken off here and not node by node.
     if need <= limit - used - sum(each.total(resource) for each in cluster.holds.presence.requests.values()):
@@ -62,7 +66,9 @@ def _within(
     free = limit - used - sum(map(amount, holders))
     if need > free:
         slack = np.full(cluster.slots.size, max(free - need, -CEILING), np.int64)
-        room = Room(slack, 0, lambda other, _: amount(other) if other.placed else 0, shared=True)
+        room = Room(
+            slack, 0, lambda other, _: amount(other) if other.placed else 0, total=at_most, shared=True
+        )
         check = Check.of_room(room, reason, lambda _: shortage(resource, need, free))
         check.resolvable = need <= limit
         if need <= limit - used:
