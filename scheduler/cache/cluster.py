@@ -9,13 +9,13 @@ that the binding did not land.
 """
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from scheduler.cache.allocator import Allocator
 from scheduler.cache.census import Census
-from scheduler.cache.changes import Change
+from scheduler.cache.changes import Change, News
 from scheduler.cache.columns import Ledger, Slots, Tally
 from scheduler.cache.daemon_sets import DaemonSets
 from scheduler.cache.disruption import DisruptionBudgets
@@ -34,6 +34,10 @@ from scheduler.model.workloads import PodDisruptionBudget, PodGroup
 
 _Allocator = TypeVar("_Allocator", bound=Allocator[Any])
 _NOWHERE = -1
+
+
+def unlimited() -> None:
+    pass
 
 
 class Cluster:
@@ -65,7 +69,9 @@ class Cluster:
         """How many steps of `revision` only added a pod that is on no node."""
         self.revision = 0
         """Rises with everything that could change a decision, in a trial too, and when that is undone."""
-        self._changes = 0
+        self.pace: Callable[[], None] = unlimited
+        """Called at each step of a search. It raises once the search has outlasted its limit."""
+        self._news = News()
         self._undo = UndoLog()
 
     @contextmanager
@@ -74,20 +80,24 @@ class Cluster:
 
         It begins with the placed pods `without` off their nodes. Trials nest, and must not span an `await`.
         """
-        changes, revision = self._changes, self.revision
+        news, revision = self.take_news(), self.revision
         try:
             with self._undo.trial():
                 for pod in without:
                     self.unplace(pod)
                 yield
         finally:
-            self._changes = changes
+            self._news = news
             self.revision += self.revision != revision
 
-    def take_changes(self) -> int:
-        """The `Change` flags raised since the last call."""
-        changes, self._changes = self._changes, 0
-        return changes
+    @property
+    def version(self) -> int:
+        """As `revision`, but it stays when a pod arrives that is on no node."""
+        return self.revision - self.arrivals
+
+    def take_news(self) -> News:
+        news, self._news = self._news, News()
+        return news
 
     def allocator(self, kind: type[_Allocator]) -> _Allocator:
         for each in self.allocators:
@@ -153,6 +163,7 @@ class Cluster:
             self._list(seen.key, seen)
             self._enter(seen, self._slot_seen(seen, _NOWHERE))
             self._note(Change.POD_PLACED if seen.placed else Change.NOTHING)
+            self._news.came(seen)
             self.arrivals += not seen.placed
             return seen
         was_on, now_on = pod.slot, self._slot_seen(seen, pod.slot)
@@ -161,10 +172,12 @@ class Cluster:
         if now_on == was_on and pod.counts_like(seen) and not (pod.finished or seen.finished):
             self._update(pod, seen)
             return pod
-        self._note(_effect(pod, seen, now_on))
+        self._note(effect := _effect(pod, seen, now_on))
+        self._news.left(pod, frees=Change.POD_LEFT in effect)
         self._leave(pod)
         self._update(pod, seen)
         self._enter(pod, now_on)
+        self._news.came(pod)
         self._release_if_unused(was_on)
         if pod.placed or pod.finished or pod.terminating:
             self.release_hold(pod)
@@ -174,6 +187,7 @@ class Cluster:
         if pod := self.pods.get(key):
             slot = pod.slot
             self._note(Change.POD_LEFT if pod.placed else Change.NOTHING)
+            self._news.left(pod)
             self._deallocate(pod)
             self.release_hold(pod)
             self._leave(pod)
@@ -183,20 +197,24 @@ class Cluster:
 
     def place(self, pod: PodRecord, slot: int, *, allocate: bool = True) -> None:
         """Counts a pod on a node, in place of its hold. With `allocate`, it gets what else it needs there."""
+        self.pace()
         if hold := self.holds.get(pod):
             if hold.node == self.slots.names[slot]:
-                self._set_hold(pod, None)
+                self._set_hold(pod, None, frees=hold.raised_to > pod.priority)
             else:
                 self.release_hold(pod)
         self._move(pod, slot)
         self._note(Change.POD_PLACED)
+        self._news.came(pod)
         for allocator in self.allocators if allocate else ():
             if allocator.needs(pod) and (allocation := allocator.choose(self, pod)) is not None:
                 self._take(allocator, pod, allocation)
 
     def unplace(self, pod: PodRecord) -> None:
         """Reverses `place`. A bound pod leaves its node in this way only in a trial."""
+        self.pace()
         slot = pod.slot
+        self._news.left(pod)
         self._deallocate(pod)
         self._move(pod, _NOWHERE)
         self._release_if_unused(slot)
@@ -206,7 +224,7 @@ class Cluster:
         if (old := self.holds.get(pod)) != hold:
             if old and (old.node, old.reserved_by) != (hold.node, hold.reserved_by):
                 self.release_hold(pod)
-            self._set_hold(pod, hold)
+            self._set_hold(pod, hold, frees=bool(old and old.raised_to > hold.raised_to))
             self._note(Change.NOTHING)
 
     def release_hold(self, pod: PodRecord) -> None:
@@ -226,6 +244,8 @@ class Cluster:
             (self.leaving.add if pod.leaving else self.leaving.remove)(pod)
             self.gangs.refile(pod)
         # A preemptor that counted on this eviction must look again.
+        if pod.placed and not evicting:
+            self._news.freed.setdefault(pod.slot, {})
         self._note(Change.NOTHING if evicting else Change.POD_LEFT)
 
     # The steps that everything above is made of. Each records its own reverse.
@@ -265,11 +285,13 @@ class Cluster:
         self._recount(pod, slot)
         self.gangs.refile(pod)
 
-    def _set_hold(self, pod: PodRecord, hold: Hold | None) -> None:
+    def _set_hold(self, pod: PodRecord, hold: Hold | None, *, frees: bool = True) -> None:
         slot = self._slot_for(hold.node) if hold else _NOWHERE
         self._undo.record(self._set_hold, pod, self.holds.get(pod))
         if pod in self.holds:
-            self.holds.drop(pod)
+            stand_in = self.holds.drop(pod)
+            if frees:
+                self._news.left(stand_in)
         if hold:
             self.holds.add(pod, hold, slot, needy=bool(self.needs(pod)))
 
@@ -289,6 +311,7 @@ class Cluster:
         if change := self.nodes.put(slot, node):
             self.daemon_memo.clear()
             self._note(change)
+            self._news.nodes[slot] = self._news.nodes.get(slot, 0) | int(change)
 
     def _slot_for(self, name: str) -> int:
         slot = self.slots.index.get(name)
@@ -355,8 +378,7 @@ class Cluster:
         self.shared.count(pod, sign)
 
     def _note(self, change: Change) -> None:
-        # As a plain integer, since flag arithmetic is slow enough to show in a profile.
-        self._changes |= int(change)
+        self._news.kinds |= int(change)
         self.revision += 1
 
 

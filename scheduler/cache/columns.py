@@ -196,6 +196,10 @@ class Categories(Generic[V]):
     def distinct(self) -> Iterable[V]:
         return self._numbers.keys()
 
+    @property
+    def by_number(self) -> Iterable[V | None]:
+        return self._values
+
     def value(self, slot: int) -> V | None:
         return self._values[int(self._column.values[slot])]
 

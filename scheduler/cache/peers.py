@@ -29,6 +29,10 @@ class PodQuery(NamedTuple):
     def matches(self, pod: PodRecord) -> bool:
         return self.covers(pod) and self.selector.matches(pod.labels)
 
+    def selects(self, namespace: str, labels: Labels) -> bool:
+        """Whether such a pod might match."""
+        return (self.namespaces is None or namespace in self.namespaces) and self.selector.matches(labels)
+
     def covers(self, pod: PodRecord) -> bool:
         """Whether it would match, whatever its labels."""
         return (

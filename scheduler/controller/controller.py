@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from prometheus_client import REGISTRY
 
 from scheduler.controller.binder import Binder
+from scheduler.controller.decider import Decider
 from scheduler.controller.evictor import Evictor
 from scheduler.controller.feed import POLICY_KIND, Feed
 from scheduler.controller.memory import keep_tidy
@@ -21,8 +22,8 @@ from scheduler.controller.operator import run_operator
 from scheduler.controller.permissions import check_write_permissions
 from scheduler.controller.reporter import Reporter
 from scheduler.controller.status_source import EngineStatus
-from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Decision, Evict, Wait
-from scheduler.engine.engine import DecisionError, Engine
+from scheduler.engine.decisions import Bind, Decision, Evict, Wait
+from scheduler.engine.engine import Engine
 from scheduler.kube.client import ApiClient
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.lease import Elector, Timings
@@ -33,8 +34,6 @@ from scheduler.telemetry.cluster_metrics import ClusterCollector
 
 log = logging.getLogger(__name__)
 
-# The longest that deciding keeps the loop from watches, probes and the Lease.
-_SLICE_SECONDS = 0.02
 # Both within a pod's default grace period of 30 s.
 _BINDING_DRAIN_SECONDS = 10.0
 _EVENT_DRAIN_SECONDS = 10.0
@@ -181,38 +180,10 @@ class Controller:
         status = EngineStatus(self.engine, follows_policy=self._settings.policy is None)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(run_operator(self.api.credentials, self.engine.scheduler_name, status))
-            loop = asyncio.get_running_loop()
-            while True:
-                self._news.clear()
-                if self._decide_for_a_while():
-                    await asyncio.sleep(0)
-                    continue
-                can_decide = self.deciding and not self._binder.is_full
-                # The loop's timers count whole milliseconds, and may fire just short.
-                delay = self.engine.queue.seconds_to_next() + 0.002 if can_decide else 1.0
-                timer = loop.call_later(delay, self._news.set)
-                await self._news.wait()
-                timer.cancel()
+            await Decider(self.engine, self._news, self._can_decide, self._act).run()
 
-    def _decide_for_a_while(self) -> bool:
-        """True if it stopped only because its time was up."""
-        start = now = time.monotonic()
-        while self.deciding and not self._binder.is_full:
-            if now - start > _SLICE_SECONDS:
-                return True
-            decisions: list[Decision] | None
-            try:
-                decisions = self.engine.decide()
-            except DecisionError as error:
-                log.exception("%s", error)
-                decisions = [Wait(error.pod, SCHEDULER_ERROR, f"{error}: {error.__cause__!r}")]
-            if decisions is None:
-                break
-            before, now = now, time.monotonic()
-            metrics.count_decisions(self.engine.scheduler_name, decisions, now - before)
-            for decision in decisions:
-                self._act(decision)
-        return False
+    def _can_decide(self) -> bool:
+        return self.deciding and not self._binder.is_full
 
     def _act(self, decision: Decision) -> None:
         match decision:

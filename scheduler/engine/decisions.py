@@ -1,5 +1,6 @@
 """What the engine decides. The controller carries it out, and `plan` prints it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scheduler.model.record import PodRecord
@@ -49,3 +50,5 @@ class Evict:
 
 
 Decision = Bind | Wait | Evict
+Steps = Iterable[Decision | None]
+"""To be gone through to the end. None is a step that decides nothing, after which the caller may pause."""

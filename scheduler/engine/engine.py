@@ -1,19 +1,21 @@
 """Objects go in and decisions come out."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold
 from scheduler.cache.nodes import NodeRecord
-from scheduler.engine.decisions import Decision, Evict, Wait
+from scheduler.engine.decisions import Decision, Evict, Steps, Wait
 from scheduler.engine.eviction.leaving import leaving_for
 from scheduler.engine.gangs.placer import GangPlacer
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placer import Placer
-from scheduler.engine.queue import Queue
+from scheduler.engine.searches import Finding, LongSearch
+from scheduler.engine.waiting.queue import Queue
+from scheduler.engine.waiting.search_line import SearchLine
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -25,6 +27,8 @@ from scheduler.rules.registry import DEFAULT_PROFILE
 # A gang member's room outlasts a passing refusal, but not one that keeps coming.
 _REFUSALS_THAT_KEEP_ROOM = 3
 _EVICTION_PATIENCE_SECONDS = 1.0
+
+Step = Decision | LongSearch | None
 
 
 class DecisionError(Exception):
@@ -52,11 +56,16 @@ class Engine:
         """
         self.scheduler_name, self.profile = scheduler_name, profile
         self.cluster = cluster or Cluster(profile.allocators)
-        self.queue = Queue(clock)
+        self.queue = Queue(self.cluster, clock)
+        self.search_line = SearchLine(self.cluster, self.queue, clock)
         self.takes = takes or (lambda pod: pod.scheduler_name == scheduler_name)
         self._clock = clock
         self._placer = Placer(self.cluster, profile, self.queue, clock, rng)
         self._gang_placer = GangPlacer(self._placer)
+        self.search_limit = self._placer.search_limit
+        self._underway: str | None = None
+        """The gang whose decision is being recorded in steps."""
+        self._is_overtaken = False
 
     def set_policy(self, policy: Policy | BrokenPolicy) -> None:
         self.cluster.set_policy(policy)
@@ -86,6 +95,7 @@ class Engine:
             if old is None and pod.nominated_to:
                 cluster.hold(pod, Hold(pod.nominated_to))
             self.queue.add(pod)
+            self.search_line.overtake(pod)
         if changed or bound_by_another:
             for gang in {former_gang, gang_key(pod)}:
                 self._reconsider(gang)
@@ -107,36 +117,19 @@ class Engine:
     def evaluate(self, pod: PodRecord) -> Evaluation:
         return Evaluation(self.cluster, pod, self.profile)
 
-    def decide(self) -> list[Decision] | None:
-        """Decides the next pod, or its whole gang. None when no pod is active."""
-        self.queue.notice(self.cluster.take_changes())
-        pod = self.queue.pop()
-        if pod is None:
-            return None
-        entry = self.queue.entries[pod]
-        if entry.wait and self._has_undeleted_victims(pod):
-            # Each victim that goes wakes every preemptor, and each would rewrite its status.
-            self.queue.park(entry.wait, entry.wakes, _EVICTION_PATIENCE_SECONDS, first=entry.resumes_first)
-            return []
-        began = self._clock()
-        try:
-            decisions = self._decide(pod)
-        except Exception as error:
-            # One odd pod must not stop the others.
-            self.not_bound(pod, refused=False)
-            self.queue.back_off(pod)
-            raise DecisionError(pod) from error
-        match decisions:
-            case [Wait(nominated_to="") as wait]:
-                self.queue.charge(wait.pod, began)
-            case [*_, Evict()]:
-                entry.has_evicted = True
-        return decisions
+    def decide(self) -> tuple[PodRecord, Iterator[Step]] | None:
+        """Begins to decide the next pod, or its whole gang. None when no pod is due.
+
+        The steps must be gone through before the next call. After a `LongSearch`, its result goes to
+        `search_line.finish`, and a later call resumes that decision.
+        """
+        pod, finding = self.search_line.resume() or (self.queue.pop(), None)
+        return (pod, self._steps(pod, finding)) if pod else None
 
     def decide_pod(self, pod: PodRecord) -> list[Decision]:
-        """Decides a queued pod that is not placed, out of its turn."""
+        """Decides a queued pod that is not placed, out of its turn and with no limit on time."""
         self.queue.take(pod)
-        return self._decide(pod)
+        return list(filter(None, self._decide(pod, None)))
 
     def not_bound(self, pod: PodRecord, *, refused: bool) -> None:
         """An assumed pod's binding certainly did not land. Frees the room, once."""
@@ -166,25 +159,76 @@ class Engine:
             self.cluster.release_hold(eviction.preemptor)
             self.queue.back_off(eviction.preemptor)
 
+    def search_failed(self) -> None:
+        for each in self.search_line.give_up():
+            self._back_off(each)
+
     def take_over(self) -> None:
         """Starts afresh from what the API server says, since another replica may have been deciding.
 
         A pod that is still assumed stays so, since its binding may yet land.
         """
-        for pod in list(self.cluster.leaving):
-            self.cluster.set_evicting(pod, False)
+        cluster, entries = self.cluster, self.queue.entries
+        for pod in list(cluster.leaving):
+            cluster.set_evicting(pod, False)
         self._gang_placer = GangPlacer(self._placer)
-        waiting = [pod for pod in self.queue.entries if not pod.placed]
-        for pod in waiting:
-            self.cluster.release_hold(pod)
-            if self.cluster.nodes.slot_of(pod.nominated_to) is not None:
-                self.cluster.hold(pod, Hold(pod.nominated_to))
-        for pod in waiting:
-            self.queue.add(pod, first=self._completes_gang(pod))
+        self.search_line.abandon()
+        for pod in [pod for pod in entries if (pod.nominated_to or pod in cluster.holds) and not pod.placed]:
+            if cluster.nodes.slot_of(pod.nominated_to) is None:
+                cluster.release_hold(pod)
+            else:
+                cluster.hold(pod, Hold(pod.nominated_to))
+        self.queue.start_afresh()
+        for key in [key for key, gang in cluster.gangs.by_key.items() if gang.placed and gang.waiting]:
+            self._reconsider(key)
 
-    def _decide(self, pod: PodRecord) -> list[Decision]:
+    def _steps(self, pod: PodRecord, finding: Finding | None) -> Iterator[Step]:
+        entry, began = self.queue.entries[pod], self._clock()
+        if self.search_line.keeps(pod):
+            return
+        if entry.wait and self._has_undeleted_victims(pod):
+            # Each victim that goes would otherwise have its preemptor rewrite its status.
+            self.queue.park(
+                entry.wait, entry.wakes, entry.sieve, _EVICTION_PATIENCE_SECONDS, first=entry.resumes_first
+            )
+            return
+        self._underway, self._is_overtaken = gang_key(pod), False
+        refused, in_vain = [], True
+        try:
+            for step in self._decide(pod, finding):
+                if isinstance(step, Wait):
+                    refused.append(step.pod)
+                elif step:
+                    in_vain = False
+                    entry.has_evicted |= isinstance(step, Evict)
+                paused = self._clock()
+                yield step
+                began += self._clock() - paused
+        except LongSearch as search:
+            if self.search_line.join(pod, search):
+                yield search
+        except Exception as error:
+            # One odd pod must not stop the others.
+            self.not_bound(pod, refused=False)
+            self._back_off(pod)
+            raise DecisionError(pod) from error
+        finally:
+            gang, self._underway = self._underway, None
+        if in_vain:
+            self.queue.charge(began)
+            self.queue.rest(refused, self._clock() - began + (finding.seconds if finding else 0))
+            if finding and finding.changes & entry.wakes:
+                self.queue.retry(pod)
+        if self._is_overtaken:
+            self._reconsider(gang)
+
+    def _back_off(self, pod: PodRecord) -> None:
+        if pod in self.queue.entries:
+            self.queue.back_off(pod)
+
+    def _decide(self, pod: PodRecord, finding: Finding | None) -> Steps:
         gang = self.cluster.gangs.of(pod)
-        return self._gang_placer.decide(gang, pod) if gang else self._placer.decide(pod)
+        return self._gang_placer.decide(gang, pod, finding) if gang else self._placer.decide(pod, finding)
 
     def _put_object(self, kind: str, key: str, obj: Object | None) -> None:
         before = self.cluster.gangs.groups.get(key)
@@ -205,6 +249,8 @@ class Engine:
         """Deciding one waiting member decides them all."""
         if key is None:
             return
+        self.search_line.overtake(key)
+        self._is_overtaken |= key == self._underway
         gang = self.cluster.gangs.by_key.get(key)
         if member := next(filter(self.queue.entries.__contains__, gang.waiting if gang else ()), None):
             self.queue.add(member, first=self._completes_gang(member))

@@ -10,16 +10,21 @@ from scheduler.cache.holds import Hold, comes_before
 from scheduler.cache.memo import Memo
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.eviction import preemption
+from scheduler.engine.eviction.harm import Candidate
+from scheduler.engine.eviction.rights import evictable_by
+from scheduler.engine.eviction.search import Search
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.likeness import likeness
 from scheduler.engine.placement.refusal import Refusal, refusal_of
 from scheduler.engine.placement.streak import Streak
-from scheduler.engine.queue import BACKSTOP_SECONDS, Queue
+from scheduler.engine.searches import Finding, SearchLimit
+from scheduler.engine.waiting.queue import BACKSTOP_SECONDS, Queue
+from scheduler.engine.waiting.sieve import Sieve, sieve_of
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile
 
 # Its victims go, or its node stops suiting it.
-_WAKES_A_HOLDER = (
+_WAKES_A_HOLDER = int(
     Change.POD_LEFT | Change.NODE_REMOVED | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_STATUS
 )
 
@@ -29,39 +34,42 @@ class Placer:
         self, cluster: Cluster, profile: Profile, queue: Queue, clock: Callable[[], float], rng: random.Random
     ) -> None:
         self.cluster, self.queue, self.clock, self.rng = cluster, queue, clock, rng
-        self.profile = profile
+        self.profile, self.search_limit = profile, SearchLimit(cluster, clock)
         self._streak = Streak(cluster, profile)
         self._refusals = Memo(256)
-        self._refusals_revision = -1
+        self._refusals_version = -1
 
-    def decide(self, pod: PodRecord) -> list[Decision]:
+    def decide(self, pod: PodRecord, finding: Finding | None = None) -> list[Decision]:
+        """May raise `LongSearch`, and is then to be called again with its finding."""
         cluster = self.cluster
         if (slot := self._streak.best_slot(pod, self.rng)) is not None:
             return self._bind_alone(pod, slot)
         # Replicas that cannot fit wake together, and all get the first one's answer.
-        if self._refusals_revision == cluster.revision and (
+        if self._refusals_version == cluster.version and (
             known := self._refusals.find(likeness(cluster, pod, self.profile))
         ):
-            return [self.park(pod, known)]
+            return [self.park(pod, *known)]
 
         evaluation = Evaluation(cluster, pod, self.profile)
         slot = evaluation.best_slot(self.rng)
         if slot is not None:
             return self._bind_alone(pod, slot)
+        # A sieve would take a member's own gang for pods that it may evict.
+        sieve = None if evaluation.rejection or not cluster.nodes or gang_key(pod) else sieve_of(evaluation)
         if awaited := preemption.awaited_victims(evaluation):
-            return [self.park(pod, refusal_of(evaluation, awaited))]
-        found = preemption.preempt(evaluation, self.rng)
+            return [self.park(pod, refusal_of(evaluation, awaited), sieve)]
+        found = self._victims(evaluation, finding)
         if not isinstance(found, str):
             refusal = refusal_of(evaluation)
             evictions = self.nominate(pod, found.slot, found.victims, pod.priority)
-            return [self.park(pod, refusal), *evictions]
+            return [self.park(pod, refusal, sieve), *evictions]
 
         refusal = refusal_of(evaluation, found)
         if pod in cluster.holds:
             cluster.release_hold(pod)
-        else:
-            self._remember(pod, refusal)
-        return [self.park(pod, refusal)]
+        elif finding is None:
+            self._remember(pod, refusal, sieve)
+        return [self.park(pod, refusal, sieve)]
 
     def bind(self, pod: PodRecord, slot: int) -> Bind:
         self.cluster.place(pod, slot)
@@ -72,12 +80,19 @@ class Placer:
         )
 
     def park(
-        self, pod: PodRecord, refusal: Refusal, seconds: float = BACKSTOP_SECONDS, *, first: bool = False
+        self,
+        pod: PodRecord,
+        refusal: Refusal,
+        sieve: Sieve | None = None,
+        seconds: float = BACKSTOP_SECONDS,
+        *,
+        first: bool = False,
     ) -> Wait:
-        holds = self.cluster.holds
+        holds, wakes = self.cluster.holds, refusal.wakes
         wait = refusal.wait(pod, holds.nomination(pod))
-        wakes = refusal.wakes | (_WAKES_A_HOLDER if pod in holds else 0)
-        self.queue.park(wait, wakes, seconds, first=first)
+        if stand_in := holds.stand_ins.get(pod):
+            wakes, sieve = wakes | _WAKES_A_HOLDER, sieve and sieve.holding(stand_in.slot)
+        self.queue.park(wait, wakes, sieve, seconds, first=first)
         return wait
 
     def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord], priority: int) -> list[Evict]:
@@ -97,11 +112,21 @@ class Placer:
             cluster.set_evicting(victim, True)
         return [Evict(victim, cluster.node_of(victim), pod, node) for victim in fresh]
 
-    def _remember(self, pod: PodRecord, refusal: Refusal) -> None:
-        if self._refusals_revision != self.cluster.revision:
+    def _victims(self, evaluation: Evaluation, finding: Finding | None) -> Candidate | str:
+        earlier = finding and finding.result
+        if isinstance(earlier, str):
+            return earlier
+        if isinstance(earlier, Candidate) and (
+            still := Search(evaluation, evictable_by(self.cluster, evaluation.pod)).again(earlier)
+        ):
+            return still
+        return self.search_limit.run(lambda: preemption.preempt(evaluation, self.rng))
+
+    def _remember(self, pod: PodRecord, refusal: Refusal, sieve: Sieve | None) -> None:
+        if self._refusals_version != self.cluster.version:
             self._refusals.clear()
-            self._refusals_revision = self.cluster.revision
-        self._refusals.get(likeness(self.cluster, pod, self.profile), lambda: refusal)
+            self._refusals_version = self.cluster.version
+        self._refusals.get(likeness(self.cluster, pod, self.profile), lambda: (refusal, sieve))
 
     def _bind_alone(self, pod: PodRecord, slot: int) -> list[Decision]:
         bind = self.bind(pod, slot)

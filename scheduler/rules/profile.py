@@ -59,6 +59,7 @@ class Profile:
 
 
 def checks_of(attempt: Attempt) -> list[tuple[Filter, Check]]:
+    attempt.cluster.pace()
     needed = [None, *[type(each) for each in attempt.cluster.allocators if each.needs(attempt.pod)]]
     return [
         (rule, check)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from scheduler.cache.allocator import Allocator
-from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Reals, Vector
+from scheduler.cache.peers import PodQuery
 from scheduler.cache.presence import Crowd
+from scheduler.model.constraints import PodTerm
 from scheduler.model.record import PodRecord
 
 if TYPE_CHECKING:
@@ -55,6 +56,15 @@ class Room:
         return (self.spare if amounts is None else amounts) < min(self.need, CEILING + 1)
 
 
+class Watched(NamedTuple):
+    """Other pods, on any node, whose coming or going could make a check pass."""
+
+    pods: PodQuery | PodTerm
+    """Those that a query matches, or those that carry a required anti-affinity term."""
+    kinds: int
+    """`POD_PLACED`, `POD_LEFT` or both."""
+
+
 @dataclass(slots=True)
 class Check:
     refused: Mask
@@ -69,6 +79,8 @@ class Check:
     """If it refuses the pod before any node is tried, the `PodScheduled` reason to give."""
     held_for: tuple[PodRecord, ...] = ()
     """For a counter of no node, the waiting pods without whose holds it would pass."""
+    watched: tuple[Watched, ...] | None = None
+    """If given, no other pod's coming or going could help."""
 
     @property
     def hopeless(self) -> Mask | None:
@@ -80,8 +92,14 @@ class Check:
         return None
 
     @classmethod
-    def of_room(cls, room: Room, reason: str, detail: Callable[[int], str] | None = None) -> "Check":
-        return cls(room.lacking(), reason, detail, room, resolvable=True)
+    def of_room(
+        cls,
+        room: Room,
+        reason: str,
+        detail: Callable[[int], str] | None = None,
+        watched: tuple[Watched, ...] | None = None,
+    ) -> "Check":
+        return cls(room.lacking(), reason, detail, room, resolvable=True, watched=watched)
 
     @classmethod
     def of_pod(cls, attempt: Attempt, reason: str, condition: str = "Unschedulable") -> "Check":
@@ -98,7 +116,8 @@ class Scope(Enum):
 class Filter(NamedTuple):
     name: str
     checks: Callable[[Attempt], Iterable[Check]]
-    wakes: Change
+    wakes: int
+    """The kinds of `Change` that can help a pod that it refuses."""
     scope: Scope = Scope.KUBERNETES
     reports_all: bool = False
     """Whether a node that fails several of its checks is counted under each, or under the first."""

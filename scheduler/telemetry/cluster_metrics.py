@@ -11,7 +11,7 @@ from scheduler.analysis.overview.usage import overcommitted, policy_usage
 from scheduler.cache.columns import Mask
 from scheduler.engine.decisions import SHARED_LIMIT_REACHED
 from scheduler.engine.engine import Engine
-from scheduler.engine.queue import State
+from scheduler.engine.waiting.entry import State
 from scheduler.model.quantity import CPU, MEMORY
 from scheduler.rules.pools import divisor, pools
 

@@ -63,11 +63,16 @@ class World:
     def pod(self, name):
         return self.cluster.pods[_key(name)]
 
+    def decide(self):
+        """The decisions about the next pod or gang, or None if no pod is due."""
+        begun = self.engine.decide()
+        return begun and list(filter(None, begun[1]))
+
     def run(self, seconds=2.0):
         """Lets time pass and decides every active pod. Returns the new placements, in order."""
         self.now += seconds
         placed = {}
-        while (decisions := self.engine.decide()) is not None:
+        while (decisions := self.decide()) is not None:
             for decision in decisions:
                 self.note(decision)
                 if isinstance(decision, Bind):

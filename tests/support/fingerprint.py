@@ -13,7 +13,7 @@ from scheduler.model.shape import Shape
 
 # Counters of changes, and what is built only when first asked for.
 _NOT_STATE = {
-    "Cluster": {"revision", "arrivals"},
+    "Cluster": {"revision", "arrivals", "_news"},
     "Census": {"revision"},
     "Cohort": {"shape"},
     "DisruptionBudgets": {"shielded", "_shield_of"},

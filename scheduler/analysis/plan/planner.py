@@ -10,7 +10,7 @@ from scheduler.analysis.plan.daemons import Daemons
 from scheduler.analysis.rehearsal import offline_engine
 from scheduler.engine.decisions import GATED, Bind, Evict, Wait
 from scheduler.engine.engine import Engine
-from scheduler.engine.queue import State
+from scheduler.engine.waiting.entry import State
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
 from scheduler.model.policy import BrokenPolicy, Policy
@@ -120,7 +120,7 @@ class _Planner:
                 )
             else:
                 self._make_due(position)
-        self._engine.cluster.take_changes()
+        self._engine.cluster.take_news()
         while self._due:
             while self._due:
                 self._decide(heapq.heappop(self._due)[1])
@@ -135,7 +135,7 @@ class _Planner:
         heapq.heappush(self._due, (-self._placements[position].pod.priority, position))
 
     def _helped(self) -> Iterator[int]:
-        changes, entries = self._engine.cluster.take_changes(), self._engine.queue.entries
+        changes, entries = self._engine.cluster.take_news().kinds, self._engine.queue.entries
         for position in self._refused:
             entry = entries[self._placements[position].pod]
             if entry.wakes & changes or entry.state is State.ACTIVE:

@@ -35,6 +35,7 @@ class Removable(NamedTuple):
     """Every such pod, and perhaps others."""
 
     def on(self, cluster: Cluster, slot: int) -> Iterator[PodRecord]:
+        cluster.pace()
         return filter(self.allows, cluster.pods_on[slot])
 
     def among(self, cluster: Cluster, nodes: Mask) -> Iterator[PodRecord]:

@@ -62,18 +62,7 @@ class Search:
         ]
         self._joint_rooms = [room for room in rooms if isinstance(room, JointRoom)]
         self._shared_rooms = [room for room in rooms if room.shared and not local]
-        self._takers: list[PodRecord] = []
-        if (
-            self._shared_rooms
-            and removable.hosts.any()
-            and evaluation.resolvable.any()
-            and all(outlook.can_cover(room, removable.crowd) for room in self._shared_rooms)
-        ):
-            known = {} if takers is None else takers
-            key = evaluation.pod.priority, *(check.reason for check in evaluation.shared_shortages)
-            if key not in known:
-                known[key] = elsewhere.takers(self._cluster, self._shared_rooms, removable)
-            self._takers = known[key]
+        self._known_takers = {} if takers is None else takers
         self.reasons: Counter[str] = Counter()
         """Why nodes would still be refused with every removable pod gone."""
         self.nodes_tried = 0
@@ -124,6 +113,12 @@ class Search:
             pods += [pod for pod in self._cover if pod.slot != slot]
         return self._from(slot, pods)
 
+    def again(self, earlier: Candidate) -> Candidate | None:
+        """Those of its victims that are still needed, if they are still enough and cost no more."""
+        pods = [pod for pod in earlier.victims if pod.placed and self.removable.allows(pod)]
+        found = self._from(earlier.slot, pods) if self.evaluation.resolvable[earlier.slot] else None
+        return found if found and found.harm <= earlier.harm and self.confirms(found) else None
+
     def confirms(self, candidate: Candidate) -> bool:
         """A `Room` cannot tell of all that a pod's leaving changes, so the filters have the last word."""
         with self._cluster.trial(without=candidate.victims):
@@ -141,6 +136,21 @@ class Search:
             if not check.room:
                 closed |= check.refused
         return closed
+
+    @cached_property
+    def _takers(self) -> list[PodRecord]:
+        evaluation, removable = self.evaluation, self.removable
+        if not (
+            self._shared_rooms
+            and removable.hosts.any()
+            and evaluation.resolvable.any()
+            and all(outlook.can_cover(room, removable.crowd) for room in self._shared_rooms)
+        ):
+            return []
+        key = evaluation.pod.priority, *(check.reason for check in evaluation.shared_shortages)
+        if key not in self._known_takers:
+            self._known_takers[key] = elsewhere.takers(self._cluster, self._shared_rooms, removable)
+        return self._known_takers[key]
 
     @cached_property
     def _cover(self) -> list[PodRecord]:
@@ -220,6 +230,7 @@ class Search:
     def _from(self, slot: int, pods: list[PodRecord]) -> Candidate | None:
         """Takes these pods away, and puts back each that the preemptor can do with, the costliest first."""
         cluster = self._cluster
+        cluster.pace()
         # A room that has enough as it is, and that no pod's leaving takes from, bears on no choice.
         rooms = [
             check.room

@@ -32,5 +32,6 @@ def holds_lifted(cluster: Cluster, pods: Iterable[PodRecord]) -> Iterator[dict[P
     held = {each: cluster.holds[each] for each in pods if each in cluster.holds}
     with cluster.trial():
         for pod in held:
+            cluster.pace()
             cluster.release_hold(pod)
         yield held

@@ -10,8 +10,8 @@ from scheduler.engine.eviction.rights import Removable, evictable_by, evictable_
 from scheduler.engine.eviction.search import Search, Takers
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.arranger import Arranger
-from scheduler.engine.gangs.sparing import with_fewest_victims
-from scheduler.engine.gangs.victims import Searcher
+from scheduler.engine.gangs.sparing import attributed, with_fewest_victims
+from scheduler.engine.gangs.victims import Searcher, take_away
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
 
@@ -19,11 +19,7 @@ from scheduler.model.record import PodRecord
 def clear_for(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement | None:
     """Victims that are leaving already count as gone, so a gang that awaits them evicts no more."""
     cluster = arranger.cluster
-    preemptors = [pod for pod in arranger.members if not why_barred(pod, cluster.policy.preemption)]
-    if not preemptors:
-        return None
-    anyone = evictable_by(cluster, max(preemptors, key=lambda pod: pod.priority))
-    if not anyone.hosts.any():
+    if not (anyone := _evictable_by_any(arranger)):
         return None
     best, fewest = None, 0
     with cluster.trial(without=filter(anyone.allows, victims_leaving(cluster))):
@@ -39,13 +35,36 @@ def clear_for(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement
     return best
 
 
+def mended(arranger: Arranger, earlier: Arrangement) -> Arrangement | None:
+    """What was found before the cluster changed. Only members that have lost their place search again."""
+    cluster, members = arranger.cluster, set(arranger.members)
+    if not (anyone := _evictable_by_any(arranger)):
+        return None
+    chosen = {pod: Hold(cluster.slots.names[slot]) for pod, slot in earlier.slots.items() if pod in members}
+    with cluster.trial(without=filter(anyone.allows, victims_leaving(cluster))):
+        victims = [pod for pod in earlier.all_victims if pod.placed and anyone.allows(pod)]
+        with cluster.trial():
+            take_away(cluster, victims)
+            found = arranger.best(chosen, _searcher(arranger))
+        whole = attributed(arranger, found.slots, victims + found.all_victims)
+        return whole and with_fewest_victims(arranger, whole)
+
+
+def _evictable_by_any(arranger: Arranger) -> Removable | None:
+    cluster = arranger.cluster
+    preemptors = [pod for pod in arranger.members if not why_barred(pod, cluster.policy.preemption)]
+    if not preemptors:
+        return None
+    anyone = evictable_by(cluster, max(preemptors, key=lambda pod: pod.priority))
+    return anyone if anyone.hosts.any() else None
+
+
 def _searchers(arranger: Arranger, anyone: Removable) -> Iterator[Searcher]:
     """The plain search, and then ways to keep an earlier member from spending what a later one needs."""
     cluster = arranger.cluster
     yield _searcher(arranger)
-    if not any(budget.allowance > 0 for budget in cluster.disruption.by_key.values()):
-        return
-    yield _searcher(arranger, thrifty=True)
+    if any(budget.allowance > 0 for budget in cluster.disruption.by_key.values()):
+        yield _searcher(arranger, thrifty=True)
     # Each member may search every pod, so a large cluster has no second looks.
     pods = list(islice(anyone.among(cluster, anyone.hosts), SECOND_LOOKS + 1))
     if ways := SECOND_LOOKS // max(len(pods) * arranger.need, 1):

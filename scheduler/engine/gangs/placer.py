@@ -1,18 +1,23 @@
-"""Decides a gang in one step: its minimum is bound, or none of it is."""
+"""Decides a gang as one: its minimum is bound, or none of it is.
 
-from collections.abc import Iterable
+A large gang's decision is recorded in steps. Objects may be observed between them, but nothing else decided.
+"""
+
+from collections.abc import Iterable, Iterator
 
 from scheduler.cache.changes import Change
 from scheduler.cache.gangs import Gang, GangError
 from scheduler.cache.holds import Hold
-from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_GANG, Decision
-from scheduler.engine.gangs.arrangement import Arrangement, holds_lifted
-from scheduler.engine.gangs.arranger import Arranger
-from scheduler.engine.gangs.clearing import clear_for
+from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_GANG, Evict, Steps
+from scheduler.engine.gangs.arrangement import Arrangement
+from scheduler.engine.gangs.proposal import Proposal, propose
 from scheduler.engine.gangs.reservation import Reservations
+from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import Refusal
 from scheduler.engine.placer import Placer
-from scheduler.engine.queue import BACKSTOP_SECONDS, State
+from scheduler.engine.searches import Finding
+from scheduler.engine.waiting.entry import State
+from scheduler.engine.waiting.queue import BACKSTOP_SECONDS
 from scheduler.model.record import PodRecord
 
 
@@ -28,7 +33,8 @@ class GangPlacer:
         self._told.pop(key, None)
         self._reservations.forget(key)
 
-    def decide(self, gang: Gang, pod: PodRecord) -> list[Decision]:
+    def decide(self, gang: Gang, pod: PodRecord, finding: Finding | None = None) -> Steps:
+        """As `Placer.decide`."""
         try:
             minimum = self._cluster.gangs.minimum(gang)
         except GangError as error:
@@ -38,7 +44,7 @@ class GangPlacer:
             if gang.key in self._told:
                 self.forget(gang.key)
                 self._requeue(each for each in self._members(gang) if each is not pod)
-            return self._placer.decide(pod)
+            return self._placer.decide(pod, finding)
 
         # The message has no count, or each arrival would rewrite the status of every member before it.
         incomplete = f"gang {gang.key} is waiting for its members: fewer than its minimum of {minimum} are"
@@ -48,88 +54,141 @@ class GangPlacer:
                 gang, pod, Refusal(WAITING_FOR_GANG, f"{incomplete} created and schedulable.", 0)
             )
 
-        placer = self._placer
         self._reservations.forget_before(gang.key, self._queue.entries[members[need - 1]].since)
-        with holds_lifted(self._cluster, members) as held:
-            arranger = Arranger(self._cluster, placer.profile, members, need, placer.rng)
-            arrangement = arranger.best(held)
-            fits = len(arrangement.slots) >= need
-            cleared = None if fits else clear_for(arranger, held)
-            reserved = (
-                {} if fits or cleared else self._reservations.due(gang.key, arranger, held, placer.clock())
+        proposal = self._proposal(gang.key, members, need, finding)
+        if proposal.fits:
+            is_current = not finding or finding.is_current or proposal is not finding.result
+            return self._start(gang, members, proposal.arrangement, is_current=is_current)
+        refusal = _refusal(gang.key, minimum, need, proposal.arrangement)
+        if proposal.cleared:
+            return self._nominate(gang, members, refusal, proposal.cleared)
+        self._reservations.record(gang.key, proposal.turn)
+        return self._reserve(gang, members, refusal, proposal.reserved)
+
+    def _proposal(self, key: str, members: list[PodRecord], need: int, finding: Finding | None) -> Proposal:
+        def search(earlier: Proposal | None = None) -> Proposal:
+            return self._placer.search_limit.run(
+                lambda: propose(self._placer, self._reservations, key, members, need, earlier),
+                is_final=earlier is not None,
             )
-        if fits:
-            return self._start(gang.key, members, arrangement)
-        refusal = _refusal(gang.key, minimum, need, arrangement)
-        if cleared:
-            return self._nominate(gang, members, refusal, cleared)
-        return self._reserve(gang, members, refusal, reserved)
+
+        if not (finding and isinstance(found := finding.result, Proposal)):
+            return search()
+        if found.cleared and not (finding.is_current or finding.is_final):
+            found = search(found)
+        return found if found.fits or found.cleared or found.turn else search()
 
     def _members(self, gang: Gang) -> list[PodRecord]:
         entries = self._queue.entries
         ready = (pod for pod in gang.waiting if pod in entries and entries[pod].state is not State.BACKOFF)
         return sorted(ready, key=lambda pod: entries[pod].arrival)
 
+    def _waits(self, pod: PodRecord) -> bool:
+        return pod in self._queue.entries and not pod.placed
+
+    def _still_waiting(self, pods: Iterable[PodRecord]) -> Iterator[PodRecord]:
+        return filter(self._waits, pods)
+
     def _requeue(self, pods: Iterable[PodRecord]) -> None:
         for pod in pods:
             self._cluster.release_hold(pod)
             self._queue.add(pod)
 
-    def _not_ready(self, gang: Gang, pod: PodRecord, refusal: Refusal) -> list[Decision]:
+    def _not_ready(self, gang: Gang, pod: PodRecord, refusal: Refusal) -> Steps:
         self._reservations.forget(gang.key)
         entries = self._queue.entries
-        holders = [each for each in self._cluster.holds if each in gang.waiting and each in entries]
+        holders = [each for each in gang.waiting.keys() & self._cluster.holds.keys() if each in entries]
         # Room kept for the rest of a gang that has begun is theirs while a refused member backs off.
         if gang.placed and any(entries[each].state is State.BACKOFF for each in holders):
             holders = []
         for member in holders:
             self._cluster.release_hold(member)
+            yield None
         members = [pod] if self._told.get(gang.key) == refusal and not holders else self._members(gang)
-        return self._park(gang, members, refusal)
+        yield from self._park(gang, members, refusal)
 
-    def _start(self, key: str, members: list[PodRecord], arrangement: Arrangement) -> list[Decision]:
-        self.forget(key)
-        binds: list[Decision] = []
-        for pod, slot in arrangement.slots.items():
-            self._queue.take(pod)
-            # Wakes the pods whose message names the reservation.
-            self._cluster.release_hold(pod)
-            binds.append(self._placer.bind(pod, slot))
-        self._requeue(pod for pod in members if not pod.placed)
-        return binds
+    def _start(
+        self, gang: Gang, members: list[PodRecord], arrangement: Arrangement, *, is_current: bool
+    ) -> Steps:
+        """After any change, each member is checked as it is placed. None is bound before the last."""
+        cluster, placer = self._cluster, self._placer
+        held = {pod: cluster.holds[pod] for pod in members if pod in cluster.holds}
+        version, binds = cluster.version, []
+        # This also wakes the pods whose message names the reservation.
+        for pod in held:
+            is_current = is_current and version == cluster.version
+            cluster.release_hold(pod)
+            version = cluster.version
+            yield None
+        for pod in self._still_waiting(filter(set(members).__contains__, arrangement.slots)):
+            slot: int | None = arrangement.slots[pod]
+            if not (is_current := is_current and version == cluster.version):
+                evaluation = Evaluation(cluster, pod, placer.profile)
+                slot = slot if evaluation.feasible[slot] else evaluation.best_slot(placer.rng)
+            if slot is not None:
+                self._queue.take(pod)
+                binds.append(placer.bind(pod, slot))
+            version = cluster.version
+            yield None
+        shortfall = cluster.gangs.shortfall(gang)
+        if shortfall is not None and shortfall <= 0:
+            self.forget(gang.key)
+            yield from binds
+        else:
+            for pod in (bind.pod for bind in binds if bind.pod.assumed):
+                cluster.unplace(pod)
+                yield None
+            for pod in self._still_waiting(held):
+                cluster.hold(pod, held[pod])
+                yield None
+        for pod in self._still_waiting(members):
+            self._queue.add(pod)
+            yield None
 
     def _nominate(
         self, gang: Gang, members: list[PodRecord], refusal: Refusal, cleared: Arrangement
-    ) -> list[Decision]:
-        evictions: list[Decision] = []
+    ) -> Steps:
+        cluster, evictions = self._cluster, list[Evict]()
         highest = max(pod.priority for pod in cleared.slots)
-        for pod in members:
-            if pod in cleared.slots:
-                evictions += self._placer.nominate(
-                    pod, cleared.slots[pod], cleared.victims.get(pod, []), highest
-                )
+        for pod in self._still_waiting(members):
+            if pod in cleared.slots and cleared.slots[pod] in cluster.nodes.records:
+                victims = [each for each in cleared.victims.get(pod, []) if each.placed]
+                evictions += self._placer.nominate(pod, cleared.slots[pod], victims, highest)
             else:
-                self._cluster.release_hold(pod)
-        return self._park(gang, members, refusal) + evictions
+                cluster.release_hold(pod)
+            yield None
+        if all(map(cluster.holds.nomination, cleared.slots)):
+            yield from self._park(gang, members, refusal)
+            yield from evictions
+            return
+        # A member or its node has gone meanwhile, so the rest might not start either.
+        for eviction in evictions:
+            cluster.set_evicting(eviction.victim, False)
+            yield None
+        for pod in self._still_waiting(members):
+            self._requeue([pod])
+            yield None
 
     def _reserve(
         self, gang: Gang, members: list[PodRecord], refusal: Refusal, reserved: dict[PodRecord, Hold]
-    ) -> list[Decision]:
+    ) -> Steps:
         if reserved:
             self._requeue(self._reservations.of_others(gang.key))
             refusal = refusal._replace(message=f"{refusal.message} Room is reserved for it as it comes free.")
-        for pod in members:
+        for pod in self._still_waiting(members):
             if pod in reserved:
                 self._cluster.hold(pod, reserved[pod])
             else:
                 self._cluster.release_hold(pod)
-        return self._park(gang, members, refusal)
+            yield None
+        yield from self._park(gang, members, refusal)
 
-    def _park(self, gang: Gang, members: list[PodRecord], refusal: Refusal) -> list[Decision]:
+    def _park(self, gang: Gang, members: list[PodRecord], refusal: Refusal) -> Steps:
         self._told[gang.key] = refusal
         now, due = self._placer.clock(), self._reservations.next_change(gang.key)
         seconds = min(due - now, BACKSTOP_SECONDS) if due and due > now else BACKSTOP_SECONDS
-        return [self._placer.park(pod, refusal, seconds, first=bool(gang.placed)) for pod in members]
+        for pod in self._still_waiting(members):
+            yield self._placer.park(pod, refusal, seconds=seconds, first=bool(gang.placed))
 
 
 def _refusal(key: str, minimum: int, need: int, arrangement: Arrangement) -> Refusal:
@@ -138,4 +197,5 @@ def _refusal(key: str, minimum: int, need: int, arrangement: Arrangement) -> Ref
     message = (
         f"gang {key} does not fit: {len(arrangement.slots)} of {wanted} would. For the next, {cause.message}"
     )
-    return cause._replace(message=message, wakes=arrangement.wakes | Change.POD_LEFT | Change.NODE_ADDED)
+    wakes = int(arrangement.wakes | Change.POD_LEFT | Change.NODE_ADDED)
+    return cause._replace(message=message, wakes=wakes)

@@ -1,7 +1,7 @@
 """`gangReserveAfterSeconds`: the gang that has waited longest keeps its places as they come free."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
@@ -17,8 +17,7 @@ from scheduler.model.record import PodRecord
 RESERVATION_SECONDS = 900.0
 
 
-@dataclass
-class _Turn:
+class Turn(NamedTuple):
     short_since: float
     """Since when the whole gang has existed and not fitted, or since its reservation lapsed."""
     reserved_until: float | None = None
@@ -27,7 +26,7 @@ class _Turn:
 class Reservations:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._turns: dict[str, _Turn] = {}
+        self._turns: dict[str, Turn] = {}
 
     def forget(self, key: str) -> None:
         """The gang has started, is incomplete or is gone, so any later wait is a new one."""
@@ -47,28 +46,33 @@ class Reservations:
     def of_others(self, key: str) -> list[PodRecord]:
         return [pod for gang, pods in self._cluster.holds.reserved_by.items() if gang != key for pod in pods]
 
+    def record(self, key: str, turn: Turn | None) -> None:
+        if turn:
+            self._turns[key] = turn
+
     def due(
         self, key: str, arranger: Arranger, held: Mapping[PodRecord, Hold], now: float
-    ) -> dict[PodRecord, Hold]:
-        """The holds that a gang that does not fit should have now. With any, other gangs lose theirs."""
-        cluster, turn = self._cluster, self._turns.setdefault(key, _Turn(now))
+    ) -> tuple[dict[PodRecord, Hold], Turn]:
+        """The holds that a gang that does not fit should have now, and its turn to record.
+
+        With any holds, other gangs lose theirs.
+        """
+        cluster, (short_since, until) = self._cluster, self._turns.get(key, Turn(now))
         after = cluster.policy.gang_reserve_after_seconds
-        until, turn.reserved_until = turn.reserved_until, None
         if until is not None and now >= until:
-            turn.short_since = now
-        if not after or now < turn.short_since + after:
-            return {}
-        rivals = self.of_others(key)
-        for rival in {cluster.holds[pod].reserved_by for pod in rivals}:
-            if rival in self._turns and self._turns[rival].short_since <= turn.short_since:
-                return {}
+            short_since = now
+        if not after or now < short_since + after:
+            return {}, Turn(short_since)
+        if any(
+            rival != key and rival in self._turns and self._turns[rival].short_since <= short_since
+            for rival in cluster.holds.reserved_by
+        ):
+            return {}, Turn(short_since)
         reserved = {pod: hold for pod, hold in held.items() if hold.reserved_by}
         if len(reserved) < arranger.need or not _still_usable(arranger, reserved):
-            with holds_lifted(cluster, rivals):
+            with holds_lifted(cluster, self.of_others(key)):
                 reserved = _chosen(key, arranger)
-        if reserved:
-            turn.reserved_until = until or now + RESERVATION_SECONDS
-        return reserved
+        return reserved, Turn(short_since, (until or now + RESERVATION_SECONDS) if reserved else None)
 
 
 def _chosen(key: str, arranger: Arranger) -> dict[PodRecord, Hold]:

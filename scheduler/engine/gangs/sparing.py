@@ -24,7 +24,7 @@ def with_fewest_victims(arranger: Arranger, arrangement: Arrangement) -> Arrange
         if victim in needed and arranger.exhaustive.has_steps:
             with cluster.trial(without=needed - {victim}):
                 found = arranger.exhaustive.arrangement()
-            if found and (fewer := _attributed(arranger, found.slots, needed - {victim})):
+            if found and (fewer := attributed(arranger, found.slots, needed - {victim})):
                 arrangement, needed = fewer, needed - {victim}
     return arrangement
 
@@ -36,7 +36,7 @@ def _by_moving_members(arranger: Arranger, arrangement: Arrangement, victims: li
         needed = [victim for victim in victims if not sparing.puts_back(victim, homes[victim])]
     if len(needed) == len(victims):
         return arrangement
-    return _attributed(arranger, sparing.slots, needed) or arrangement
+    return attributed(arranger, sparing.slots, needed) or arrangement
 
 
 class _Sparing:
@@ -78,7 +78,7 @@ class _Sparing:
         return True
 
 
-def _attributed(
+def attributed(
     arranger: Arranger, slots: dict[PodRecord, int], victims: Iterable[PodRecord]
 ) -> Arrangement | None:
     """Gives each victim to a member that may evict it, one on its node if there are any, and confirms it."""

@@ -16,9 +16,9 @@ from scheduler.model.record import PodRecord
 Searcher = Callable[[Evaluation], Search]
 """Sets up the search for one member."""
 
-# Where every choice breaks a gang or takes from an allowance, each search goes through every node.
+# Where the nodes are few, or every choice costs a gang or an allowance, each search tries them all.
 _LONG_SEARCHES_BEFORE_RANKING = 2
-_LONG_SEARCH_NODES = 100
+_LONG_SEARCH_NODES = 50
 _harm = attrgetter("harm")
 
 

@@ -34,5 +34,6 @@ def likenesses(cluster: Cluster, pods: list[PodRecord], profile: Profile) -> dic
 
 
 def _labels_read(cluster: Cluster, pod: PodRecord, profile: Profile) -> set[str]:
+    cluster.pace()
     attempt = profile.attempt(cluster, pod)
     return {key for labels_read in profile.label_readers for key in labels_read(attempt)}

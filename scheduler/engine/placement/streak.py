@@ -90,7 +90,7 @@ class Streak:
 
     def _mark(self, pod: PodRecord) -> object:
         cluster = self._cluster
-        return cluster.revision - cluster.arrivals, likeness(cluster, pod, self._local_rules)
+        return cluster.version, likeness(cluster, pod, self._local_rules)
 
 
 def _checks(attempt: Attempt) -> list[tuple[Filter, Check]]:

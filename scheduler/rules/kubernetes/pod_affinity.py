@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler.cache.changes import Change
+from scheduler.cache.changes import POD_CHANGES, Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Vector
 from scheduler.cache.peers import PodQuery
@@ -12,7 +12,7 @@ from scheduler.cache.presence import Crowd
 from scheduler.model.constraints import PodTerm
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING
-from scheduler.rules.rule import MAX_SCORE, Attempt, Check, Filter, Room, Score, Scores
+from scheduler.rules.rule import MAX_SCORE, Attempt, Check, Filter, Room, Score, Scores, Watched
 
 AFFINITY_REASON = "node(s) didn't match pod affinity rules"
 ANTI_AFFINITY_REASON = "node(s) didn't match pod anti-affinity rules"
@@ -51,7 +51,13 @@ def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...], *, counts_expected:
             return -crowd.matching(query) * (has_key & (crowd.placed or counts_expected))
 
         detail = f"has no pod that it must be near in its {key}"
-        return Check(spare < 1, AFFINITY_REASON, lambda _: detail, Room(spare, 1, share, total=total))
+        return Check(
+            spare < 1,
+            AFFINITY_REASON,
+            lambda _: detail,
+            Room(spare, 1, share, total=total),
+            watched=(Watched(query, POD_CHANGES),),
+        )
 
     yield from map(near, keys, labelled)
 
@@ -67,7 +73,7 @@ def _repelled(cluster: Cluster, term: PodTerm) -> Check:
         return f"has {near[slot]} pod(s) that it must avoid in its {term.topology_key}"
 
     room = Room(-near, 0, share, total=lambda crowd: crowd.matching(query) * (label.numbers > 0))
-    return Check.of_room(room, ANTI_AFFINITY_REASON, detail)
+    return Check.of_room(room, ANTI_AFFINITY_REASON, detail, (Watched(query, Change.POD_LEFT),))
 
 
 def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
@@ -94,8 +100,9 @@ def _repelled_by_others(attempt: Attempt) -> Iterator[Check]:
         )
 
     room = Room(-_over_domains(cluster, cluster.placed.repelling.weights(placed)), 0, share, total=total)
+    carriers = tuple([Watched(each.term, Change.POD_LEFT) for each in (*placed, *held)])
     yield Check.of_room(
-        room, EXISTING_REASON, lambda _: "is near a pod whose anti-affinity excludes this one"
+        room, EXISTING_REASON, lambda _: "is near a pod whose anti-affinity excludes this one", carriers
     )
 
 
@@ -142,11 +149,10 @@ def _over_domains(cluster: Cluster, by_key: dict[str, Vector]) -> Vector:
     return total
 
 
-_POD_CHANGES = Change.POD_PLACED | Change.POD_LEFT | Change.POD_RELABELLED
 FILTER = Filter(
     "InterPodAffinity",
     checks,
-    _POD_CHANGES | Change.NODE_LABELS | Change.NODE_REMOVED | Change.NAMESPACES,
+    POD_CHANGES | Change.NODE_LABELS | Change.NODE_REMOVED | Change.NAMESPACES,
     labels_read=labels_read,
 )
 SCORE = Score("InterPodAffinity", scores, 2)

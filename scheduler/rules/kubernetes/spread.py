@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cache.changes import Change
+from scheduler.cache.changes import POD_CHANGES, Change
 from scheduler.cache.columns import CEILING, Mask, Vector
 from scheduler.cache.peers import PodQuery
 from scheduler.model.constraints import Spread
@@ -14,7 +14,7 @@ from scheduler.model.node import HOSTNAME_LABEL, ZONE_LABEL
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING, NOTHING, Selector
 from scheduler.rules.matching import selected_by, tainted_against
-from scheduler.rules.rule import MAX_SCORE, Attempt, Check, Filter, Room, Score, Scores
+from scheduler.rules.rule import MAX_SCORE, Attempt, Check, Filter, Room, Score, Scores, Watched
 
 REASON = "node(s) didn't match pod topology spread constraints"
 MISSING_LABEL_REASON = f"{REASON} (missing required label)"
@@ -39,7 +39,7 @@ def checks(attempt: Attempt) -> Iterator[Check]:
 def _hard_checks(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> Iterator[Check]:
     cluster, key = attempt.cluster, spread.topology_key
     label = cluster.nodes.label(key)
-    yield Check(~_keyed(attempt, (key,)), MISSING_LABEL_REASON, lambda _: f"has no label {key}")
+    yield Check(~_keyed(attempt, (key,)), MISSING_LABEL_REASON, lambda _: f"has no label {key}", watched=())
 
     query, counted = _query(attempt.pod, spread), _counted(attempt, spread, keys)
     in_domain = label.domain_sums(cluster.placed.peers[query] * counted.nodes)
@@ -66,7 +66,7 @@ def _hard_checks(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> Ite
 
     own = int(_selector(attempt.pod, spread).matches(attempt.pod.labels))
     room = Room(spare[label.numbers], own, share, total=lambda crowd: crowd.matching(query) * counted.nodes)
-    yield Check.of_room(room, REASON, detail)
+    yield Check.of_room(room, REASON, detail, (Watched(query, POD_CHANGES),))
 
 
 def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
@@ -152,11 +152,10 @@ def _counted(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> _Counte
     return nodes.memo.get(("counted", label, keys, policies), build)
 
 
-_POD_CHANGES = Change.POD_PLACED | Change.POD_LEFT | Change.POD_RELABELLED
 FILTER = Filter(
     "PodTopologySpread",
     checks,
-    _POD_CHANGES | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_REMOVED,
+    POD_CHANGES | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_REMOVED,
     labels_read=labels_read,
 )
 SCORE = Score("PodTopologySpread", scores, 2)

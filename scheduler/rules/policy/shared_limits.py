@@ -76,9 +76,9 @@ def _within(
         yield check
 
 
+# Pods on a node that cannot be reached would keep their shares, so they are no victims.
+_WAKES = Change.POD_LEFT | Change.NODE_TAINTS | Change.NODE_REMOVED
 CLUSTER_RESOURCES = Filter(
-    "ClusterResources", cluster_resource_checks, Change.POD_LEFT, Scope.SHARED, reports_all=True
+    "ClusterResources", cluster_resource_checks, _WAKES, Scope.SHARED, reports_all=True
 )
-BUDGETS = Filter(
-    "Budgets", budget_checks, Change.POD_LEFT | Change.NAMESPACES, Scope.SHARED, reports_all=True
-)
+BUDGETS = Filter("Budgets", budget_checks, _WAKES | Change.NAMESPACES, Scope.SHARED, reports_all=True)

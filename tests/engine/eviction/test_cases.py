@@ -57,7 +57,7 @@ STATUSES = {
 @pytest.mark.parametrize(("steps", "expected"), STATUSES.values(), ids=STATUSES)
 def test_an_allowance_comes_back_only_with_a_newer_status(steps, expected):
     world = six_nodes().add(pod("first", 4, priority=9))
-    _, eviction = world.engine.decide()
+    _, eviction = world.decide()
     world.note(eviction)
     actions = {
         "end": lambda: world.finish_evictions().run(),
@@ -137,7 +137,7 @@ def test_a_shared_counter_is_freed_wherever_it_is_used(limit, hosts, sizes):
 
 def test_an_eviction_names_the_victims_own_node():
     world = spent(unschedulable=True).add(gpu_pod("p", 2, priority=9))
-    evictions = [each for each in world.engine.decide() if isinstance(each, Evict)]
+    evictions = [each for each in world.decide() if isinstance(each, Evict)]
     assert [(each.victim.name, each.node, each.nominated_to) for each in evictions] == [
         ("x", "a", "c"),
         ("y", "b", "c"),
@@ -270,7 +270,7 @@ def test_nor_by_kube_scheduler():
 
 def test_a_preemptor_that_took_over_a_victim_evicts_it_if_the_first_eviction_is_called_off():
     world = World(node("n"), pod("low", 4, node="n"), pod("first", 4, priority=1))
-    _, eviction = world.engine.decide()
+    _, eviction = world.decide()
     world.add(pod("second", 4, priority=9)).run()
     assert world.evicted == [] and not world.engine.still_wants(eviction)
     world.cluster.set_evicting(eviction.victim, False)

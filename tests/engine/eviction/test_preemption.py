@@ -3,6 +3,7 @@
 import pytest
 
 from scheduler.engine.eviction import preemption
+from scheduler.engine.waiting.queue import BACKSTOP_SECONDS
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, REQUIRED, ZONE, node, pod, policy
 
@@ -230,7 +231,7 @@ def test_a_preemptor_is_not_tried_again_until_its_victim_is_deleted():
 
 def test_a_preemptor_evicts_no_more_while_its_victim_terminates():
     world = deleting().add(B, running("other", "b", 2, -5))
-    assert (world.run(), world.evicted) == ({}, ["low"])
+    assert (world.run(BACKSTOP_SECONDS), world.evicted) == ({}, ["low"])
     assert "terminating pod on the nominated node" in world.waits["p"].message
 
 
@@ -288,7 +289,7 @@ def test_long_searches_that_find_no_victim_starve_nobody(monkeypatch):
 
     monkeypatch.setattr(preemption, "preempt", slow_search)
     for _ in range(3 * len(hopeless)):
-        world.add(pod("passing", node="a")).remove("passing").engine.decide()
+        world.add(pod("passing", node="a")).remove("passing").decide()
     assert world.pod("small").placed
     assert list(world.remove("high").run(5).values()) == ["a"]
 

@@ -28,11 +28,11 @@ def play(seed):
     world = World(*scene.manifests(), seed=seed)
     waiting, before = list(world.engine.queue.entries), fingerprint(world.cluster)
     with rehearsal(world.engine, waiting) as understudy:
-        while understudy.decide() is not None:
-            pass
+        while begun := understudy.decide():
+            list(begun[1])
     trace = fingerprint(world.cluster) != before
     # Only the first decision, since members beyond a gang's minimum go on to preempt for themselves.
-    for decision in world.engine.decide():
+    for decision in world.decide():
         world.note(decision)
     first = [each for each in scene.placed if each.name in world.evicted]
     world.evicted.clear()

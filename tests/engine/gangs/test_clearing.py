@@ -58,7 +58,7 @@ def test_members_of_unlike_priority_keep_each_others_nominations(order):
     priorities = {"worker": 10, "chief": 20}
     world = World(node("n"), pod("x", 2, node="n"), pod("y", 2, node="n"))
     world.add(*(pod(name, 2, priority=priorities[name], labels=gang_labels("job", 2)) for name in order))
-    for decision in world.engine.decide():
+    for decision in world.decide():
         world.note(decision)
     assert (sorted(world.evicted), world.nominations()) == (["x", "y"], {"worker": "n", "chief": "n"})
     assert world.remove("x").add(pod("lone", 2)).run() == {}

@@ -45,7 +45,7 @@ def test_a_gang_starts_where_it_was_nominated_once_its_victims_are_gone(first):
     preempted = 0
     for seed in range(first, first + 300):
         world = World(*scene(random.Random(seed)), seed=seed)
-        evictions = [each for each in world.engine.decide() if isinstance(each, Evict)]
+        evictions = [each for each in world.decide() if isinstance(each, Evict)]
         if evictions:
             preempted += 1
             held = world.nominations()
@@ -56,7 +56,5 @@ def test_a_gang_starts_where_it_was_nominated_once_its_victims_are_gone(first):
             if not world.cluster.gangs.by_key["default/job"].placed:
                 assert world.evicted == [], seed
                 world.finish_evictions().now += 2
-                assert {each.pod.name: each.node for each in world.engine.decide()}.items() >= held.items(), (
-                    seed
-                )
+                assert {each.pod.name: each.node for each in world.decide()}.items() >= held.items(), seed
     assert preempted > 50
