@@ -22,7 +22,8 @@ class Stirred(NamedTuple):
 
     by_room: Mask
     """A node now has their requests within reach."""
-    otherwise: Mask
+    otherwise: list[Mask]
+    """For each other cause."""
 
 
 class Parked:
@@ -67,15 +68,16 @@ class Parked:
         watching = self._watchers.take(news)
         if not (watching or news.freed or news.nodes or news.kinds & self._heard_anywhere):
             return None
-        otherwise = self._anywhere.values & news.kinds > 0
-        by_room = np.zeros_like(otherwise)
-        otherwise[watching] = True
+        by_room, by_peers = np.zeros((2, self._rows.size), np.bool_)
+        by_peers[watching] = True
+        heard = [kind for kind in map(int, Change) if kind & news.kinds & self._heard_anywhere]
+        otherwise = [by_peers, *(self._anywhere.values & kind > 0 for kind in heard)]
         if self._sieves and (news.freed or news.nodes):
             slots = np.array(sorted(news.freed.keys() | news.nodes.keys()))
             by_room = self._with_needs_in_reach(self._rights.numbers > 0, slots, news)
             if by_room.any():
                 self._offered.update(slots.tolist())
-            otherwise |= self._opened(news.nodes)
+            otherwise.append(self._opened(news.nodes))
         return Stirred(by_room, otherwise)
 
     def still_in_reach(self, woken: Mask) -> Mask:

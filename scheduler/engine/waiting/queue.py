@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.decisions import Wait
@@ -22,6 +23,13 @@ _REST_FACTOR = 4
 _Heap = list[tuple[tuple[bool, int, int], int, Entry]]
 
 
+class _Choice(NamedTuple):
+    entry: Entry
+    share: TimeShare | None
+    """What pays, if it is tried in vain."""
+    turn_of: Lane | None = None
+
+
 class Queue:
     def __init__(self, cluster: Cluster, clock: Callable[[], float]) -> None:
         self.entries: dict[PodRecord, Entry] = {}
@@ -35,8 +43,9 @@ class Queue:
         self._retries = Retries(cluster)
         self._shares = {lane: TimeShare(_BURST_SECONDS) for lane in Lane}
         self._inherited_share = TimeShare(_BURST_SECONDS)
-        self._paying: TimeShare | None = None
-        """For the pod that was last handed out."""
+        self._last: _Choice | None = None
+        self._had_a_turn: set[Lane] = set()
+        """Those whose first pod was tried in vain since the last active one."""
         self._turns = itertools.cycle((False, True))
         self._tickets = itertools.count()
 
@@ -65,11 +74,13 @@ class Queue:
     def pop(self) -> PodRecord | None:
         now = self._clock()
         self._wake(now)
-        entry, self._paying = self._choose(now)
-        if entry is None:
+        choice = self._last = self._choose(now)
+        if choice is None:
             return None
-        self.take(entry.pod)
-        return entry.pod
+        if not choice.share:
+            self._had_a_turn.clear()
+        self.take(choice.entry.pod)
+        return choice.entry.pod
 
     def take(self, pod: PodRecord) -> None:
         entry = self.entries[pod]
@@ -92,10 +103,13 @@ class Queue:
 
     def charge(self, began: float) -> None:
         """The pod that was last handed out has been tried in vain since then."""
-        if self._paying:
-            if self._paying is self._shares[Lane.ROOM]:
+        last, self._last = self._last, None
+        if last and last.share:
+            if last.share is self._shares[Lane.ROOM]:
                 self._retries.sift_again()
-            self._paying.charge(began, self._clock())
+            if last.turn_of:
+                self._had_a_turn.add(last.turn_of)
+            last.share.charge(began, self._clock())
 
     def rest(self, pods: Iterable[PodRecord], cost: float) -> None:
         """These were parked by one decision, which took so many seconds."""
@@ -142,24 +156,24 @@ class Queue:
         elif self._retries.is_outgrown:
             self._retries = Retries(self._cluster)
 
-    def _choose(self, now: float) -> tuple[Entry | None, TimeShare | None]:
+    def _choose(self, now: float) -> _Choice | None:
         active, inherited = _first(self._active), _first(self._inherited)
-        choices: list[tuple[Entry, TimeShare | None]] = [(active, None)] if active else []
+        choices = [_Choice(active, None)] if active else []
         if inherited and not (active and self._inherited_share.spent(now) > 1):
-            choices.append((inherited, self._inherited_share if active else None))
+            choices.append(_Choice(inherited, self._inherited_share if active else None))
         for lane, share in self._shares.items() if self._retries else ():
             if not (retry := self._retries.first(lane)):
                 continue
             spent = share.spent(now)
-            if spent <= 1:
+            # It may be woken for the very room that a newer pod is about to take, so it goes on credit.
+            if active and lane not in self._had_a_turn and spent < 2:
+                choices.append(_Choice(retry, share, lane))
+            elif spent <= 1:
                 # In a flood, the same few would be woken again before the rest had a turn.
                 if spent > 0.5 and next(self._turns):
-                    retry = self._retries.first(lane, longest_untried=True) or retry
-                choices.append((retry, share))
-            # The first in a lane may have been woken for the very room that a newer pod is about to take.
-            elif active and spent < 2 and self._paying is None:
-                choices.append((retry, share))
-        return min(choices, key=lambda each: each[0].rank, default=(None, None))
+                    retry = self._retries.first(lane, out_of_rank=True) or retry
+                choices.append(_Choice(retry, share))
+        return min(choices, key=lambda each: each.entry.rank, default=None)
 
     def _activate(self, entry: Entry) -> None:
         self._enter(entry, State.ACTIVE)

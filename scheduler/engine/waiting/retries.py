@@ -11,8 +11,8 @@ from scheduler.engine.waiting.entry import Entry
 from scheduler.engine.waiting.parked import Parked
 
 _BATCH = 64
-# A pod that was woken in vain more often than this is no less likely to fit next time.
-_MAX_VAIN_TRIES = 3
+# Of more pods than this that one cause wakes, few are likely to fit.
+_FLOOD = 64
 _BEFORE_ANY_PRIORITY = 2**40
 
 
@@ -28,7 +28,9 @@ class Retries:
         self._entries: dict[int, Entry] = {}
         self._parked = Parked(cluster, self._rows)
         self._lanes = {lane: self._rows.column(np.bool_) for lane in Lane}
-        self._priority, self._arrival, self._vain_tries = (self._rows.column() for _ in range(3))
+        self._priority, self._arrival = self._rows.column(), self._rows.column()
+        self._singled_out = self._rows.column(np.bool_)
+        """Woken by something that woke few others."""
         self._due, self._rests_until, self._parked_at = (self._rows.column(np.float64) for _ in range(3))
         self._asleep = self._rows.column(np.bool_)
         """Not in the lane `OTHER`, which it joins when it is due."""
@@ -51,7 +53,6 @@ class Retries:
         self._parked.add(row, entry.wakes, entry.sieve)
         self._priority.values[row] = _BEFORE_ANY_PRIORITY * entry.resumes_first + entry.pod.priority
         self._arrival.values[row] = entry.arrival
-        self._vain_tries.values[row] = min(entry.attempts, _MAX_VAIN_TRIES)
         self._due.values[row], self._parked_at.values[row] = now + seconds, now
         self._rests_until.values[row], self._asleep.values[row] = 0, True
         self.next_due = min(self.next_due, now + seconds)
@@ -60,7 +61,7 @@ class Retries:
         row, entry.row = entry.row, -1
         del self._entries[row]
         self._parked.remove(row)
-        for column in (self._asleep, *self._lanes.values()):
+        for column in (self._asleep, self._singled_out, *self._lanes.values()):
             column.values[row] = False
         self._rows.release(row)
 
@@ -71,7 +72,8 @@ class Retries:
     def notice(self, news: News, now: float) -> None:
         if stirred := self._parked.stirred_by(news):
             self._wake(stirred.by_room, Lane.ROOM, now)
-            self._wake(stirred.otherwise & self._asleep.values, Lane.OTHER, now)
+            for rows in stirred.otherwise:
+                self._wake(rows, Lane.OTHER, now)
 
     def wake(self, entry: Entry, now: float) -> None:
         self._due.values[entry.row] = due = max(now, self._rests_until.values.item(entry.row))
@@ -93,26 +95,26 @@ class Retries:
                 woken &= self._parked.still_in_reach(woken)
                 self._next.clear()
 
-    def first(self, lane: Lane, *, longest_untried: bool = False) -> Entry | None:
-        """By priority and arrival, or else by the fewest tries and the longest time since the last."""
-        entries = self._next.get((lane, longest_untried))
+    def first(self, lane: Lane, *, out_of_rank: bool = False) -> Entry | None:
+        """By rank, or else the one that was tried longest ago, of those singled out if there are any."""
+        entries = self._next.get((lane, out_of_rank))
         if entries == []:
             return None
         while entries and (entries[-1].row < 0 or not self._lanes[lane].values.item(entries[-1].row)):
             entries.pop()
         if not entries:
-            entries = self._next[lane, longest_untried] = self._first_few(lane, longest_untried)
+            entries = self._next[lane, out_of_rank] = self._first_few(lane, out_of_rank)
         return entries[-1] if entries else None
 
-    def _first_few(self, lane: Lane, longest_untried: bool) -> list[Entry]:
+    def _first_few(self, lane: Lane, out_of_rank: bool) -> list[Entry]:
         rows = self._lanes[lane].values.nonzero()[0]
         if not len(rows):
             if lane is Lane.ROOM:
                 self._parked.end_offers()
             return []
-        major = self._vain_tries.values[rows] if longest_untried else -self._priority.values[rows]
+        major = ~self._singled_out.values[rows] if out_of_rank else -self._priority.values[rows]
         rows = rows[major == major.min()]
-        minor = (self._parked_at if longest_untried else self._arrival).values[rows]
+        minor = (self._parked_at if out_of_rank else self._arrival).values[rows]
         few = minor.argpartition(min(_BATCH, len(rows)) - 1)[:_BATCH]
         return [self._entries[row] for row in rows[few[minor[few].argsort()]][::-1].tolist()]
 
@@ -127,6 +129,8 @@ class Retries:
 
     def _enter(self, rows: Mask, lane: Lane) -> None:
         self._lanes[lane].values |= rows
+        if np.count_nonzero(rows) <= _FLOOD:
+            self._singled_out.values |= rows
         if lane is Lane.OTHER:
             self._asleep.values &= ~rows
         self._next.clear()

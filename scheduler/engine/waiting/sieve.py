@@ -41,7 +41,6 @@ class Sieve(NamedTuple):
         """A nominated pod has chosen its victims, so elsewhere it cares only for room that is free."""
         return self._replace(
             rights=self.rights._replace(preempts=False),
-            with_room=self.with_room & _NODE_CHANGES,
             held_slot=slot,
         )
 
@@ -82,11 +81,12 @@ def sieve_of(evaluation: Evaluation) -> Sieve:
     if stand_in := cluster.holds.stand_ins.get(pod):
         near[stand_in.slot] = True
     watched: list[Watched] = []
-    only_full = near
     for rule, check in evaluation.checks if near.any() else ():
-        if rule is fit.FILTER or not (check.refused & near).any():
+        # A check that evictions cannot mend is one that they can break, by taking away a pod that it needs.
+        is_fragile = check.room and not check.resolvable
+        if rule is fit.FILTER or not (is_fragile or (check.refused & near).any()):
             continue
-        only_full, wakes = only_full > check.refused, int(rule.wakes)
+        wakes = int(rule.wakes)
         if rule.node_local:
             with_room |= wakes & _ON_ONE_NODE
             anywhere |= wakes & ~_ON_ONE_NODE
@@ -95,9 +95,7 @@ def sieve_of(evaluation: Evaluation) -> Sieve:
         else:
             anywhere |= wakes & ~POD_CHANGES | _NODE_ADDED
             watched += check.watched
-    # Evictions would make room there, but they would also take away a pod that this one needs.
-    if only_full.any():
-        with_room |= int(Change.POD_LEFT)
-        watched += (each for _, check in evaluation.checks for each in check.watched or ())
+        if is_fragile and (near > check.refused).any():
+            with_room |= int(Change.POD_LEFT)
     bits = np.packbits(closed, bitorder="little").tobytes().rstrip(b"\0")
     return Sieve(rights, needs, bits, opens_on, with_room, anywhere, tuple(dict.fromkeys(watched)))
