@@ -40,6 +40,15 @@ groups:
         annotations:
           summary: Pods that fit take over 5 s to be bound.
           description: Look for 429 and 5xx in rest_client_requests_total, and for slow volume provisioning.
+      - alert: LoadlineLoopStalling
+        # A long pause is a single sample, which a quantile would miss.
+        expr: >-
+          increase(loadline_loop_lag_seconds_count{job="loadline"}[10m])
+            > ignoring (le) increase(loadline_loop_lag_seconds_bucket{job="loadline", le="2.5"}[10m])
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} kept probes, the Lease and the extender waiting for over 2.5 s."
+          description: Remove any CPU limit, check its node's load, and look in its log for slow decisions.
       - alert: LoadlineNodesOvercommitted
         expr: max(loadline_overcommitted_nodes{job="loadline"}) > 0
         for: 5m

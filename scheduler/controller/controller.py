@@ -30,6 +30,7 @@ from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.telemetry import metrics
 from scheduler.telemetry.cluster_metrics import ClusterCollector
+from scheduler.telemetry.loop_lag import measure_lag
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +110,7 @@ class Controller:
         )
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
-                jobs = (keep_tidy(), self._feed.run(), self._reporter.run(), self._work())
+                jobs = (measure_lag(), keep_tidy(), self._feed.run(), self._reporter.run(), self._work())
                 running = [tasks.create_task(each) for each in jobs]
                 await stop.wait()
                 await self._finish()

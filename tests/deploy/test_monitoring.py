@@ -2,12 +2,14 @@
 
 import json
 import re
+import signal
 
 import urllib3
 
 from scheduler.sandbox.binaries import fetch
 from tests.deploy.installation import MANIFESTS, POLICY_CRD, read
 from tests.support.objects import node, pod, policy
+from tests.support.waiting import holds_for
 
 DASHBOARD = json.loads((MANIFESTS / "monitoring/dashboard.json").read_text())
 QUERIES = [
@@ -79,6 +81,10 @@ def test_every_metric_exists_and_every_query_has_an_answer(cluster, loadline, tm
         expected = {"LoadlineNodesOvercommitted", "LoadlinePodsRefusedByPolicy", "LoadlineSharedLimitReached"}
         prometheus.wait_for(lambda: raised() == expected, f"raise only {expected}", 60)
         assert {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"}
+        instance.signal(signal.SIGSTOP)
+        holds_for(4, instance.is_running)
+        instance.signal(signal.SIGCONT)
+        prometheus.wait_for(lambda: "LoadlineLoopStalling" in raised(), "notice the pause", 60)
         instance.kill()
         prometheus.wait_for(lambda: "LoadlineHasNoLeader" in raised(), "miss the leader", 60)
     finally:
