@@ -6,11 +6,14 @@ from contextlib import contextmanager
 import psutil
 
 from scheduler.sandbox.control_plane import ControlPlane
+from tests.bench.mixed_cluster import MixedCluster
 from tests.bench.placed_pods import add_placed_pods
 from tests.bench.processes import cpu_seconds
+from tests.bench.stored import store
 
 _IDLE_WINDOW = 0.3
 _IDLE_CORES = 0.15
+_ADMISSION_READS = ("Namespace", "PriorityClass")
 
 
 class Clusters:
@@ -23,7 +26,8 @@ class Clusters:
 
     @contextmanager
     def fresh(self, workload):
-        with ControlPlane(etcd_data=self._populated(workload)) as plane:
+        populate = self._mixed if isinstance(workload, MixedCluster) else self._populated
+        with ControlPlane(etcd_data=populate(workload)) as plane:
             _wait_until_idle(plane)
             yield plane
 
@@ -36,6 +40,20 @@ class Clusters:
                 plane.api.create_all(workload.pod(number, pods) for number in range(pods))
                 if workload.placed_per_node:
                     add_placed_pods(plane, nodes, workload.placed_per_node)
+                plane.save_etcd_data(data)
+        return data
+
+    def _mixed(self, cluster):
+        data = self._folder / "mixed"
+        if not data.exists():
+            with ControlPlane(apiserver_flags=["--watch-cache=false"]) as plane:
+                # Admission must know of these when the waiting pods come.
+                early = [obj for obj in cluster.surroundings if obj["kind"] in _ADMISSION_READS]
+                plane.api.create_all(early)
+                late = [obj for obj in cluster.surroundings if obj["kind"] not in _ADMISSION_READS]
+                store(plane, late + cluster.placed)
+                plane.api.create_all(cluster.backlog)
+                plane.api.create_all(cluster.burst)
                 plane.save_etcd_data(data)
         return data
 

@@ -14,7 +14,7 @@ from tests.support import objects
 
 PODS_PER_SECOND = 50
 # Neither contender asks for this form, so neither shares its cost.
-_METADATA_EVENTS = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+METADATA_EVENTS = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,14 @@ def _binding_times(watch, count):
 
 def measure_latency(plane, count, contender, command):
     api = plane.api
-    process = contender.start(plane, command)
-    with api.watch("pods", fieldSelector="spec.nodeName!=", accept=_METADATA_EVENTS) as watch:
+    running = contender.start(plane, command)
+    with api.watch("pods", fieldSelector="spec.nodeName!=", accept=METADATA_EVENTS) as watch:
         api.create(objects.pod("first", "100m", "500Mi"))
-        process.wait_for(lambda: api.get("pods", "first")["spec"].get("nodeName"), "bind a first pod")
+        running.process.wait_for(lambda: api.get("pods", "first")["spec"].get("nodeName"), "bind a first pod")
         with ThreadPoolExecutor(1) as pool:
             watching = pool.submit(_binding_times, watch, count + 1)
             created = _create_steadily(api, [small_pod(number) for number in range(count)])
             bound = watching.result()
-    process.popen.terminate()
-    process.popen.wait()
+    running.stop()
     verify(api, EMPTY, count)
     return Latency(*np.percentile([1000 * (bound[name] - created[name]) for name in created], [50, 99]))

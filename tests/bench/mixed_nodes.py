@@ -101,12 +101,12 @@ class Nodes:
         return None
 
     def with_ample_room(self, components):
-        """Those that fit on several nodes of every zone, so that no scheduler's choices shut them out."""
+        """Those that fit twice on several nodes of every zone, which other pods will hardly all take."""
         spare = np.array(self._spare).T.copy()
         distinct = {key: np.unique(numbers) for key, numbers in self._draws.items() if numbers}
 
         def is_ample(component):
-            fits = (spare >= np.array(_needs(component))[:, None]).all(axis=0)
+            fits = (spare >= 2 * np.array(_needs(component))[:, None]).all(axis=0)
             if component.anti_affinity == "required":
                 fits[self.hosts[component]] = False
             zones = (distinct.get((_pool(component), zone), []) for zone in range(len(ZONES)))

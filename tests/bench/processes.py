@@ -5,8 +5,9 @@ from pathlib import Path
 
 
 def cpu_seconds(process):
+    """With that of the children that it has waited for."""
     times = process.cpu_times()
-    return times.user + times.system
+    return times.user + times.system + times.children_user + times.children_system
 
 
 def peak_mib(pid):

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.bench.loop_lag import longest_pause
 from tests.bench.processes import peak_mib
 from tests.support.loadline import Loadline
 from tests.support.waiting import wait_until
@@ -24,6 +25,7 @@ class Relist:
     longest_renewal_gap_s: float
     lease_changes: float
     peak_mib: float
+    longest_pause_s: float
 
 
 def _pod_pages_served(api):
@@ -63,7 +65,7 @@ def measure_relist(plane, command):
             leases.append(_lease(api))
             time.sleep(0.1)
     renewals = [*(datetime.fromisoformat(lease["renewTime"]).timestamp() for lease in leases), time.time()]
-    peak = peak_mib(loadline.pid)
+    peak, pause = peak_mib(loadline.pid), longest_pause(loadline)
     loadline.stop()
     return Relist(
         failed_probes=sum(status != 200 or seconds > _PROBE_TIMEOUT for status, seconds in probes),
@@ -71,4 +73,5 @@ def measure_relist(plane, command):
         longest_renewal_gap_s=max(later - earlier for earlier, later in pairwise(renewals)),
         lease_changes=len({(lease.get("holderIdentity"), lease.get("acquireTime")) for lease in leases}) - 1,
         peak_mib=peak,
+        longest_pause_s=pause,
     )

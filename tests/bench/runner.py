@@ -14,9 +14,11 @@ _FIGURES = {
     "cpu_ms": "{:.2f} ms of CPU in all",
     "peak_mib": "peak {:.0f} MiB",
     "first_binding_s": "first binding at {:.1f} s",
+    "first_write_s": "first write at {:.1f} s",
     "events_s": "events {:.1f} s later",
     "median_ms": "median {:.1f} ms",
     "p99_ms": "p99 {:.1f} ms",
+    "longest_pause_s": "longest pause {:.3f} s",
     "seconds": "{:.2f} s",
     "slowest_probe_s": "slowest probe {:.2f} s",
     "longest_renewal_gap_s": "longest gap between renewals {:.1f} s",
@@ -44,10 +46,11 @@ class Runner:
             self._results[name, contender] = [once() for _ in range(runs)]
         results = self._results[name, contender]
         rows = [asdict(result) for result in results]
-        medians = {figure: median(row[figure] for row in rows) for figure in rows[0]}
-        shown = [figure for figure in medians if figure in _FIGURES]
-        if not contender.writes_events:
-            shown.remove("events_s")
+        medians = {
+            figure: None if first is None else median(row[figure] for row in rows)
+            for figure, first in rows[0].items()
+        }
+        shown = [figure for figure in medians if figure in _FIGURES and medians[figure] is not None]
         text = ", ".join(_FIGURES[figure].format(medians[figure]) for figure in shown)
         each_run = " ".join(f"{row[shown[0]]:.4g}" for row in rows)
         print(f"  {f'{name}: {contender}':40}{text.strip()} (runs: {each_run})", flush=True)

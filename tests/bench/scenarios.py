@@ -1,5 +1,7 @@
 """What is compared with what, and the bar for each ratio. A docstring is the scenario's heading."""
 
+import gc
+
 from tests.bench import workloads
 from tests.bench.contenders import (
     KUBE_SCHEDULER,
@@ -8,9 +10,12 @@ from tests.bench.contenders import (
     LOADLINE_EVERY_RULE,
     LOADLINE_PACKING,
     ROUND_ROBIN,
+    ROUND_ROBIN_EVICTING,
 )
 from tests.bench.filter_calls import measure_filter
 from tests.bench.latency import measure_latency
+from tests.bench.mixed import measure_mixed
+from tests.bench.mixed_cluster import mixed_cluster
 from tests.bench.plan import measure_plan
 from tests.bench.relist import measure_relist
 
@@ -29,14 +34,53 @@ def _throughput(run, workload, *, times_kube_scheduler, share_of_limit):
         run.bar(f"{name}: seconds from the last binding to the last event", ours.events_s, "<=", 20)
 
 
+def _pause(run, name, ours):
+    if ours:
+        run.bar(f"{name}: seconds of the loop's longest pause", ours.longest_pause_s, "<=", 0.1)
+
+
+def _preemption(run, workload):
+    ours, theirs = (run.burst(workload, contender) for contender in (LOADLINE, KUBE_SCHEDULER))
+    # No bar: it shows how much of the time is the API server's.
+    run.burst(workloads.PREEMPTION, ROUND_ROBIN_EVICTING)
+    run.ratio(f"{workload.name}: rate over kube-scheduler's", ours, theirs, RATE, ">=", 3)
+    _pause(run, workload.name, ours)
+
+
+def mixed(run):
+    """3,000 pods and then steady churn, on 5,000 varied nodes that 10,000 workloads fill to 85%"""
+    # Fewer nodes leave some zone with no room.
+    cluster = mixed_cluster(max(run.scaled(5000), 50))
+    # A collection that walked all those objects would pause this process, and count as some pod's wait.
+    gc.freeze()
+
+    def measure(contender):
+        def once(plane):
+            return measure_mixed(plane, cluster, run.scaled(500), contender, run.command)
+
+        return run.on_fresh("mixed", cluster, contender, once)
+
+    ours, limit, theirs = map(measure, (LOADLINE, ROUND_ROBIN, KUBE_SCHEDULER))
+    run.ratio("mixed: rate over kube-scheduler's", ours, theirs, RATE, ">=", 2)
+    run.ratio("mixed: rate over round-robin's", ours, limit, RATE, ">=", 0.75)
+    run.ratio("mixed: p99 wait over kube-scheduler's", ours, theirs, "p99_ms", "<=", 1)
+    _pause(run, "mixed", ours)
+
+
 def identical(run):
     """5,000 waiting pods of 100m and 500Mi, on 5,000 nodes"""
-    _throughput(run, workloads.IDENTICAL, times_kube_scheduler=2, share_of_limit=0.8)
+    _throughput(run, workloads.IDENTICAL, times_kube_scheduler=2, share_of_limit=0.85)
 
 
 def distinct(run):
     """5,000 pods that all differ in their requests"""
-    _throughput(run, workloads.DISTINCT, times_kube_scheduler=2, share_of_limit=0.7)
+    _throughput(run, workloads.DISTINCT, times_kube_scheduler=2, share_of_limit=0.85)
+
+
+def helm(run):
+    """5,000 pods, each its own Helm release with a preferred anti-affinity to its own labels"""
+    ours, limit, _ = (run.burst(workloads.HELM, each) for each in (LOADLINE, ROUND_ROBIN, KUBE_SCHEDULER))
+    run.ratio("helm: rate over round-robin's", ours, limit, RATE, ">=", 0.75)
 
 
 def spread(run):
@@ -51,8 +95,12 @@ def anti_affinity(run):
 
 def preemption(run):
     """500 pods that each evict three, on 1,000 full nodes, from the first eviction to the last binding"""
-    ours, theirs = (run.burst(workloads.PREEMPTION, contender) for contender in (LOADLINE, KUBE_SCHEDULER))
-    run.ratio("preemption: rate over kube-scheduler's", ours, theirs, RATE, ">=", 1)
+    _preemption(run, workloads.PREEMPTION)
+
+
+def preemption_budgets(run):
+    """The same, where the victims belong to 1,000 workloads that each have a disruption budget"""
+    _preemption(run, workloads.GUARDED)
 
 
 def policy(run):
@@ -112,10 +160,11 @@ def scale(run):
         for workload in (workloads.TENTH, workloads.LARGEST)
         for contender in (LOADLINE, KUBE_SCHEDULER)
     )
-    run.ratio("scale: peak memory over kube-scheduler's", ours, theirs, "peak_mib", "<=", 0.25)
+    run.ratio("scale: peak memory over kube-scheduler's", ours, theirs, "peak_mib", "<=", 0.12)
     run.ratio("scale: time to first binding over kube-scheduler's", ours, theirs, "first_binding_s", "<=", 2)
     run.ratio("scale: peak memory over a tenth's", ours, tenth, "peak_mib", "<=", 10)
     run.ratio("scale: time to first binding over a tenth's", ours, tenth, "first_binding_s", "<=", 10)
+    _pause(run, "scale", ours)
 
 
 def relist(run):
@@ -127,12 +176,13 @@ def relist(run):
         run.bar("relist: failed probes", ours.failed_probes, "<=", 0)
         run.bar("relist: times the Lease was lost", ours.lease_changes, "<=", 0)
         run.bar("relist: longest seconds between renewals", ours.longest_renewal_gap_s, "<", 10)
+    _pause(run, "relist", ours)
 
 
 SCENARIOS = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
-        *(identical, distinct, spread, anti_affinity, preemption, policy, gangs, fragmentation),
-        *(latency, extender, plan, scale, relist),
+        *(mixed, identical, distinct, helm, spread, anti_affinity, preemption, preemption_budgets),
+        *(policy, gangs, fragmentation, latency, extender, plan, scale, relist),
     )
 }

@@ -4,21 +4,61 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.bench import workloads
+from tests.bench.helm import anti_affinity
+from tests.bench.loop_lag import longest_pause
+from tests.bench.mixed_cluster import NEVER_FITS, mixed_objects
 from tests.bench.verify import verify
+from tests.bench.verify_mixed import verify_mixed
 from tests.support.objects import node, pod
+from tests.support.waiting import wait_until
 
 
-def test_a_scenario_runs_every_contender_and_judges_every_bar():
-    command = [sys.executable, "-m", "tests.bench", "identical", "--runs=1", "--scale=0.01"]
+@pytest.mark.parametrize(
+    ("arguments", "contenders", "bars"),
+    [
+        ("mixed --only=loadline --only=round-robin", ["loadline", "round-robin"], 2),
+        ("identical helm --only=loadline", ["loadline", "loadline"], 1),
+        ("preemption-budgets", ["loadline", "kube-scheduler", "round-robin"], 2),
+    ],
+)
+def test_a_scenario_runs_its_contenders_and_judges_every_bar(arguments, contenders, bars):
+    command = [sys.executable, "-m", "tests.bench", *arguments.split(), "--runs=1", "--scale=0.01"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    rows = re.findall(r"identical: (\S+) +\d+ pods/s", result.stdout)
-    assert rows == ["loadline", "round-robin", "kube-scheduler"]
-    assert len(re.findall(r"^  (met|MISSED) ", result.stdout, re.MULTILINE)) == 4
+    assert re.findall(r"^  \S+: ([a-z-]+).* \d+ pods/s", result.stdout, re.MULTILINE) == contenders
+    assert len(re.findall(r"^  (met|MISSED) ", result.stdout, re.MULTILINE)) == bars
+
+
+def test_a_seed_fixes_the_mixed_cluster():
+    assert list(mixed_objects(100, 1)) == list(mixed_objects(100, 1)) != list(mixed_objects(100, 2))
+
+
+def test_a_missing_lag_gauge_is_not_read_as_no_pause():
+    with pytest.raises(AssertionError, match="exports no loadline_loop_lag_max_seconds"):
+        longest_pause(SimpleNamespace(metrics=list))
+
+
+def test_a_wrong_outcome_on_the_mixed_cluster_earns_no_figure(cluster):
+    solitary = {"labels": {"app": "a"}, "affinity": anti_affinity({"app": "a"}, required=True), "node": "n1"}
+    cluster.create_all(
+        [
+            node("n1", "2"),
+            pod("first", "1", **solitary),
+            pod("second", "1", nodeSelector={"pool": "other"}, **solitary),
+            pod("misfit", "1", node="n1", labels={NEVER_FITS: "true"}),
+            pod("late", "1"),
+        ]
+    )
+    wait_until(lambda: len(cluster.list("pods", resourceVersion="0")) == 4, "the server's cache")
+    with pytest.raises(AssertionError) as failure:
+        verify_mixed(cluster, {("default", "first"), ("default", "late")})
+    for complaint in ("late is waiting", "overcommitted", "repel", "outside its pool", "cannot fit"):
+        assert complaint in str(failure.value)
 
 
 @pytest.mark.parametrize(

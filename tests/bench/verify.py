@@ -19,27 +19,30 @@ def _pods(api, workload):
     return pods
 
 
-def verify(api, workload, count):
-    """Returns the `count` pods that were waiting."""
-    nodes = {node["metadata"]["name"]: node for node in api.list("nodes")}
+def overcommitted(pods, nodes):
     requested = defaultdict(Counter)
-    scheduled = []
-    for pod in _pods(api, workload):
+    for pod in pods:
         name, node = pod["metadata"]["name"], pod["spec"].get("nodeName")
         assert node in nodes, f"{name} is bound to {node}, which is not a node"
         requested[node]["pods"] += 1
         for container in pod["spec"]["containers"]:
             for resource, quantity in container["resources"]["requests"].items():
                 requested[node][resource] += _amount(quantity)
-        if name.startswith("pod-"):
-            scheduled.append(pod)
-    assert len(scheduled) == count, f"{len(scheduled)} of {count} pods are left"
-    problems = [
+    return [
         f"{node} is overcommitted on {resource}"
         for node, totals in requested.items()
         for resource, total in totals.items()
         if resource != LICENCE and total > _amount(nodes[node]["status"]["allocatable"].get(resource, "0"))
     ]
+
+
+def verify(api, workload, count):
+    """Returns the `count` pods that were waiting."""
+    nodes = {node["metadata"]["name"]: node for node in api.list("nodes")}
+    pods = _pods(api, workload)
+    problems = overcommitted(pods, nodes)
+    scheduled = [pod for pod in pods if pod["metadata"]["name"].startswith("pod-")]
+    assert len(scheduled) == count, f"{len(scheduled)} of {count} pods are left"
     problems += workload.violations([nodes[pod["spec"]["nodeName"]] for pod in scheduled])
     assert not problems, "; ".join(problems[:5])
     return scheduled

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tests.bench import helm
 from tests.support import objects
 from tests.support.objects import HOSTNAME, ZONE
 
@@ -81,19 +82,39 @@ def _shared_hosts(nodes):
     return [f"{name} holds {count} pods that repel each other" for name, count in hosts.items() if count > 1]
 
 
+def _release_pod(number, _):
+    own = helm.selector_labels("web", f"release-{number}", "server")
+    affinity = helm.anti_affinity(own, required=False)
+    return small_pod(number, labels=own | helm.common_labels("web"), affinity=affinity)
+
+
 def _preemptor(number, _):
     return objects.pod(f"pod-{number:05}", "3", "500Mi", priorityClassName="high")
 
 
-def _victims(nodes):
+def _victim(number, **fields):
     """Four fill a node, and a preemptor needs the room of three. They need no kubelet to go."""
-    victims = [
-        objects.pod(
-            f"victim-{n:05}", "900m", "500Mi", node=node_name(n // 4), terminationGracePeriodSeconds=0
-        )
-        for n in range(4 * nodes)
+    node = node_name(number // 4)
+    return objects.pod(
+        f"victim-{number:05}", "900m", "500Mi", node=node, terminationGracePeriodSeconds=0, **fields
+    )
+
+
+def _victims(nodes):
+    return [objects.priority_class("high", 1000), *map(_victim, range(4 * nodes))]
+
+
+def _guarded_victims(nodes):
+    """Workloads of four scattered pods, each with a budget that allows 0, 1, 2 or 4 evictions."""
+    chance = random.Random(0)
+    labels = [helm.selector_labels("web", f"release-{number}", "server") for number in range(nodes)]
+    owners = chance.sample(labels * 4, 4 * nodes)
+    allowances = chance.choices([0, 1, 2, 4], weights=[2, 3, 3, 2], k=nodes)
+    return [
+        objects.priority_class("high", 1000),
+        *(objects.disruption_budget(f"release-{n}", allowances[n], labels[n]) for n in range(nodes)),
+        *(_victim(n, labels=own | helm.common_labels("web")) for n, own in enumerate(owners)),
     ]
-    return [objects.priority_class("high", 1000), *victims]
 
 
 def _limited_pod(number, _):
@@ -138,6 +159,8 @@ DISTINCT = Workload("distinct", _distinct_pod)
 SPREAD = Workload("spread", _spread_pod, violations=_skewed_zones)
 ANTI_AFFINITY = Workload("anti-affinity", _solitary_pod, pods=3000, violations=_shared_hosts)
 PREEMPTION = Workload("preemption", _preemptor, pods=500, nodes=1000, surroundings=_victims)
+GUARDED = Workload("preemption-budgets", _preemptor, pods=500, nodes=1000, surroundings=_guarded_victims)
+HELM = Workload("helm", _release_pod)
 LIMITED = Workload("limited", _limited_pod, surroundings=_daemon_sets)
 GPUS = Workload("gpus", _gpu_pod, node=gpu_node)
 GANG = Workload("gangs", _gang_pod)
