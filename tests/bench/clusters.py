@@ -36,7 +36,7 @@ class Clusters:
         if not data.exists():
             nodes, pods = self.scaled(workload.nodes), self.scaled(workload.pods)
             with ControlPlane(etcd_data=self._nodes(workload.node, nodes)) as plane:
-                plane.api.create_all(workload.surroundings(nodes))
+                plane.api.create_all(_after_prerequisites(plane, workload.surroundings(nodes)))
                 plane.api.create_all(workload.pod(number, pods) for number in range(pods))
                 if workload.placed_per_node:
                     add_placed_pods(plane, nodes, workload.placed_per_node)
@@ -47,11 +47,7 @@ class Clusters:
         data = self._folder / "mixed"
         if not data.exists():
             with ControlPlane(apiserver_flags=["--watch-cache=false"]) as plane:
-                # Admission must know of these when the waiting pods come.
-                early = [obj for obj in cluster.surroundings if obj["kind"] in _ADMISSION_READS]
-                plane.api.create_all(early)
-                late = [obj for obj in cluster.surroundings if obj["kind"] not in _ADMISSION_READS]
-                store(plane, late + cluster.placed)
+                store(plane, _after_prerequisites(plane, cluster.surroundings) + cluster.placed)
                 plane.api.create_all(cluster.backlog)
                 plane.api.create_all(cluster.burst)
                 plane.save_etcd_data(data)
@@ -64,6 +60,13 @@ class Clusters:
                 plane.api.create_all(map(make, range(count)))
                 plane.save_etcd_data(data)
         return data
+
+
+def _after_prerequisites(plane, objects):
+    """Creates those that admission must know of before any pod, and returns the rest."""
+    objects = list(objects)
+    plane.api.create_all(obj for obj in objects if obj["kind"] in _ADMISSION_READS)
+    return [obj for obj in objects if obj["kind"] not in _ADMISSION_READS]
 
 
 def _wait_until_idle(plane):

@@ -11,7 +11,7 @@ _amount = cache(parse_quantity)
 
 
 def _pods(api, workload):
-    pods = api.list("pods", "default")
+    pods = api.list("pods", "default" if workload.placed_per_node else None)
     if workload.placed_per_node:
         # Of all those, only the neighbours of a new pod matter. The server's cache is indexed by node.
         for node in {pod["spec"].get("nodeName") for pod in pods}:

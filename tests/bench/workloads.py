@@ -13,6 +13,8 @@ GPU = "nvidia.com/gpu"
 LICENCE = "example.com/license"
 ZONES = 3
 GANGS = 5
+# kube-scheduler matches each victim with every budget of its namespace: 1,000 there cost it seconds a pod.
+_BUDGETS_PER_NAMESPACE = 20
 APP = {"app": "bench"}
 
 
@@ -107,14 +109,16 @@ def _victims(nodes):
 def _guarded_victims(nodes):
     """Workloads of four scattered pods, each with a budget that allows 0, 1, 2 or 4 evictions."""
     chance = random.Random(0)
-    labels = [helm.selector_labels("web", f"release-{number}", "server") for number in range(nodes)]
-    owners = chance.sample(labels * 4, 4 * nodes)
-    allowances = chance.choices([0, 1, 2, 4], weights=[2, 3, 3, 2], k=nodes)
-    return [
-        objects.priority_class("high", 1000),
-        *(objects.disruption_budget(f"release-{n}", allowances[n], labels[n]) for n in range(nodes)),
-        *(_victim(n, labels=own | helm.common_labels("web")) for n, own in enumerate(owners)),
-    ]
+    yield objects.priority_class("high", 1000)
+    yield from (objects.namespace(f"team-{n}") for n in range(1 + nodes // _BUDGETS_PER_NAMESPACE))
+    places = iter(chance.sample(range(4 * nodes), 4 * nodes))
+    for number in range(nodes):
+        namespace, release = f"team-{number // _BUDGETS_PER_NAMESPACE}", f"release-{number}"
+        own = helm.selector_labels("web", release, "server")
+        [allowed] = chance.choices([0, 1, 2, 4], weights=[2, 3, 3, 2])
+        yield objects.disruption_budget(release, allowed, own, namespace)
+        for _ in range(4):
+            yield _victim(next(places), namespace=namespace, labels=own | helm.common_labels("web"))
 
 
 def _limited_pod(number, _):
