@@ -6,11 +6,14 @@ from contextlib import contextmanager
 import psutil
 
 from scheduler.sandbox.control_plane import ControlPlane
+from tests.bench.mixed_cluster import MixedCluster
 from tests.bench.placed_pods import add_placed_pods
 from tests.bench.processes import cpu_seconds
+from tests.bench.stored import store
 
 _IDLE_WINDOW = 0.3
 _IDLE_CORES = 0.15
+_ADMISSION_READS = ("Namespace", "PriorityClass")
 
 
 class Clusters:
@@ -23,7 +26,8 @@ class Clusters:
 
     @contextmanager
     def fresh(self, workload):
-        with ControlPlane(etcd_data=self._populated(workload)) as plane:
+        populate = self._mixed if isinstance(workload, MixedCluster) else self._populated
+        with ControlPlane(etcd_data=populate(workload)) as plane:
             _wait_until_idle(plane)
             yield plane
 
@@ -32,10 +36,20 @@ class Clusters:
         if not data.exists():
             nodes, pods = self.scaled(workload.nodes), self.scaled(workload.pods)
             with ControlPlane(etcd_data=self._nodes(workload.node, nodes)) as plane:
-                plane.api.create_all(workload.surroundings(nodes))
+                plane.api.create_all(_after_prerequisites(plane, workload.surroundings(nodes)))
                 plane.api.create_all(workload.pod(number, pods) for number in range(pods))
                 if workload.placed_per_node:
                     add_placed_pods(plane, nodes, workload.placed_per_node)
+                plane.save_etcd_data(data)
+        return data
+
+    def _mixed(self, cluster):
+        data = self._folder / "mixed"
+        if not data.exists():
+            with ControlPlane(apiserver_flags=["--watch-cache=false"]) as plane:
+                store(plane, _after_prerequisites(plane, cluster.surroundings) + cluster.placed)
+                plane.api.create_all(cluster.backlog)
+                plane.api.create_all(cluster.burst)
                 plane.save_etcd_data(data)
         return data
 
@@ -46,6 +60,13 @@ class Clusters:
                 plane.api.create_all(map(make, range(count)))
                 plane.save_etcd_data(data)
         return data
+
+
+def _after_prerequisites(plane, objects):
+    """Creates those that admission must know of before any pod, and returns the rest."""
+    objects = list(objects)
+    plane.api.create_all(obj for obj in objects if obj["kind"] in _ADMISSION_READS)
+    return [obj for obj in objects if obj["kind"] not in _ADMISSION_READS]
 
 
 def _wait_until_idle(plane):

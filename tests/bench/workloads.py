@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tests.bench import helm
 from tests.support import objects
 from tests.support.objects import HOSTNAME, ZONE
 
@@ -12,6 +13,8 @@ GPU = "nvidia.com/gpu"
 LICENCE = "example.com/license"
 ZONES = 3
 GANGS = 5
+# kube-scheduler matches each victim with every budget of its namespace: 1,000 there cost it seconds a pod.
+_BUDGETS_PER_NAMESPACE = 20
 APP = {"app": "bench"}
 
 
@@ -81,19 +84,41 @@ def _shared_hosts(nodes):
     return [f"{name} holds {count} pods that repel each other" for name, count in hosts.items() if count > 1]
 
 
+def _release_pod(number, _):
+    own = helm.selector_labels("web", f"release-{number}", "server")
+    affinity = helm.anti_affinity(own, required=False)
+    return small_pod(number, labels=own | helm.common_labels("web"), affinity=affinity)
+
+
 def _preemptor(number, _):
     return objects.pod(f"pod-{number:05}", "3", "500Mi", priorityClassName="high")
 
 
-def _victims(nodes):
+def _victim(number, **fields):
     """Four fill a node, and a preemptor needs the room of three. They need no kubelet to go."""
-    victims = [
-        objects.pod(
-            f"victim-{n:05}", "900m", "500Mi", node=node_name(n // 4), terminationGracePeriodSeconds=0
-        )
-        for n in range(4 * nodes)
-    ]
-    return [objects.priority_class("high", 1000), *victims]
+    node = node_name(number // 4)
+    return objects.pod(
+        f"victim-{number:05}", "900m", "500Mi", node=node, terminationGracePeriodSeconds=0, **fields
+    )
+
+
+def _victims(nodes):
+    return [objects.priority_class("high", 1000), *map(_victim, range(4 * nodes))]
+
+
+def _guarded_victims(nodes):
+    """Workloads of four scattered pods, each with a budget that allows 0, 1, 2 or 4 evictions."""
+    chance = random.Random(0)
+    yield objects.priority_class("high", 1000)
+    yield from (objects.namespace(f"team-{n}") for n in range(1 + nodes // _BUDGETS_PER_NAMESPACE))
+    places = iter(chance.sample(range(4 * nodes), 4 * nodes))
+    for number in range(nodes):
+        namespace, release = f"team-{number // _BUDGETS_PER_NAMESPACE}", f"release-{number}"
+        own = helm.selector_labels("web", release, "server")
+        [allowed] = chance.choices([0, 1, 2, 4], weights=[2, 3, 3, 2])
+        yield objects.disruption_budget(release, allowed, own, namespace)
+        for _ in range(4):
+            yield _victim(next(places), namespace=namespace, labels=own | helm.common_labels("web"))
 
 
 def _limited_pod(number, _):
@@ -138,6 +163,8 @@ DISTINCT = Workload("distinct", _distinct_pod)
 SPREAD = Workload("spread", _spread_pod, violations=_skewed_zones)
 ANTI_AFFINITY = Workload("anti-affinity", _solitary_pod, pods=3000, violations=_shared_hosts)
 PREEMPTION = Workload("preemption", _preemptor, pods=500, nodes=1000, surroundings=_victims)
+GUARDED = Workload("preemption-budgets", _preemptor, pods=500, nodes=1000, surroundings=_guarded_victims)
+HELM = Workload("helm", _release_pod)
 LIMITED = Workload("limited", _limited_pod, surroundings=_daemon_sets)
 GPUS = Workload("gpus", _gpu_pod, node=gpu_node)
 GANG = Workload("gangs", _gang_pod)
