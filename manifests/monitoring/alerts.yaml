@@ -43,8 +43,9 @@ groups:
       - alert: LoadlineLoopStalling
         # A long pause is a single sample, which a quantile would miss.
         expr: >-
-          increase(loadline_loop_lag_seconds_count{job="loadline"}[10m])
-            > ignoring (le) increase(loadline_loop_lag_seconds_bucket{job="loadline", le="2.5"}[10m])
+          sum by (instance) (increase(loadline_loop_lag_seconds_count{job="loadline"}[10m]))
+            - sum by (instance) (increase(loadline_loop_lag_seconds_bucket{job="loadline", le="2.5"}[10m]))
+            > 0.5
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} kept probes, the Lease and the extender waiting for over 2.5 s."
