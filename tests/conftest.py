@@ -52,6 +52,12 @@ def start_cluster():
 
 
 @pytest.fixture
+def etcd_reports_progress(monkeypatch):
+    """Name it before `private_cluster`. A newer etcd reports on request, and this one only by the clock."""
+    monkeypatch.setenv("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "100ms")
+
+
+@pytest.fixture
 def private_cluster(start_cluster):
     return start_cluster()
 

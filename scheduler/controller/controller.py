@@ -173,7 +173,7 @@ class Controller:
     async def _serve_term(self, elector: Elector) -> None:
         term = elector.term
         if elector.is_leader():
-            await self._feed.catch_up()
+            await self._feed.catch_up(elector.is_leader)
             await self._lead(lambda: elector.is_leader() and elector.term == term)
 
     async def _lead(self, guard: Callable[[], bool]) -> None:

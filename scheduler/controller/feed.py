@@ -3,17 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from scheduler.cache.daemon_sets import DEFAULTING_KINDS
+from scheduler.controller.nudge import nudge
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
 from scheduler.kube.client import ApiClient
 from scheduler.kube.decoding import decode, key_of, stub_of
 from scheduler.kube.reflector import Reflector
-from scheduler.kube.resources import BY_KIND, SCHEDULING_POLICIES
+from scheduler.kube.resources import BY_KIND, PODS, SCHEDULING_POLICIES
 from scheduler.model.meta import Meta, Wire
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.policy_document import PolicyFollower
@@ -144,7 +146,7 @@ class Feed:
     ) -> None:
         self.live = False
         """Whether the engine knows all that the API server does."""
-        self._engine, self._on_change = engine, on_change
+        self._api, self._engine, self._on_change = api, engine, on_change
         stores = {"Pod": _PodStore, "Node": _NodeStore, POLICY_KIND: _PolicyStore}
         kinds: dict[str, Any] = KINDS | ({POLICY_KIND: _Document} if follow_policy else {})
         own_policy = f"metadata.name={engine.scheduler_name}"
@@ -187,8 +189,10 @@ class Feed:
         for reflector in self._reflectors:
             await reflector.synced()
 
-    async def catch_up(self) -> None:
-        await asyncio.gather(*(reflector.catch_up() for reflector in self._reflectors))
+    async def catch_up(self, guard: Callable[[], bool]) -> None:
+        """For a new leader. It may write to a waiting pod, while `guard` holds."""
+        nudges = {PODS: partial(nudge, self._api, self._engine, guard)}
+        await asyncio.gather(*(each.catch_up(nudges.get(each.resource)) for each in self._reflectors))
 
     def _state_changed(self, _: bool) -> None:
         self.live = all(reflector.live for reflector in self._reflectors)

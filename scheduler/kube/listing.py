@@ -80,8 +80,13 @@ class Collection(NamedTuple):
         page, _ = await self._page({"limit": 1})
         return page.metadata.resource_version
 
-    async def _page(self, params: dict[str, str | int]) -> tuple[_Page, int]:
-        path = self.resource.path()
+    async def cached_version(self) -> str:
+        """How far the server's watch cache has got. Asking for one name spares it a walk."""
+        page, _ = await self._page({"resourceVersion": 0, "fieldSelector": "metadata.name=-"}, "default")
+        return page.metadata.resource_version
+
+    async def _page(self, params: dict[str, str | int], namespace: str | None = None) -> tuple[_Page, int]:
+        path = self.resource.path(namespace)
         reply = await self.api.send("GET", path, params=params, lane=Lane.READ, timeout=self.page_timeout)
         if not reply.ok:
             raise Refused(reply)

@@ -6,6 +6,10 @@
 
 A watch that reopens after a gap has not yet delivered what was missed, and may be about to say 410.
 So `live` returns only once the store is proved to be as new as the server.
+
+The proof is an event or a bookmark with at least the version of a consistent list. A bookmark has the
+version of the server's watch cache, which that list brings level with etcd, unless etcd is older than
+3.4.31 or 3.5.13. There a quiet resource has to be written to, or compared with a whole list.
 """
 
 import asyncio
@@ -13,7 +17,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from itertools import islice
 from typing import Generic
@@ -31,12 +35,16 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 2.0
 _CRD_POLL_PERIOD = 2.0
-# Up to this many objects, a list is quicker than waiting for a bookmark.
-_SHORT_LIST = 5000
+# Up to this many objects, a list is one call, and quicker than waiting for a bookmark.
+_SHORT_LIST = 500
 # The server sends a bookmark two seconds before a watch ends.
 _REPLAY_SECONDS = 3
+# Time for a watch to bring the events that the server has ready.
+_EVENT_SECONDS = 0.25
 _SHORTEST_WATCH = 0.5
 _START_ATTEMPTS = 3
+
+Nudge = Callable[[], Awaitable[None]]
 
 
 def _reached(version: str | None, target: str) -> bool:
@@ -84,7 +92,7 @@ class Reflector(Generic[T]):
         self._started = asyncio.Event()
         self._start_error: UserError | None = None
         self._interruptible: asyncio.Task[None] | None = None
-        self._catching_up: list[asyncio.Event] = []
+        self._catching_up: dict[asyncio.Event, Nudge | None] = {}
         self._must_list = False
         self._live_since = self._heard = self._progressed = time.monotonic()
         # The most batches that a list has brought since the store was last live.
@@ -112,10 +120,13 @@ class Reflector(Generic[T]):
         if self._start_error:
             raise self._start_error
 
-    async def catch_up(self) -> None:
-        """Returns once the store is live, and at least as new as the API server was at this call."""
+    async def catch_up(self, nudge: Nudge | None = None) -> None:
+        """Returns once the store is live, and at least as new as the API server was at this call.
+
+        `nudge` writes to some object of the resource. It is called if no bookmark comes.
+        """
         done = asyncio.Event()
-        self._catching_up.append(done)
+        self._catching_up[done] = nudge
         self._interrupt()
         await done.wait()
 
@@ -162,16 +173,53 @@ class Reflector(Generic[T]):
         short = next(islice(self._mirror.keys(), _SHORT_LIST, None), None) is None
         if self._version is None or self._must_list or short:
             return False
-        target = await self._collection.newest_version()
-        if _reached(self._version, target):
-            # A version ahead of the server's means that etcd was restored from a backup.
-            return self._version == target
-        async with aclosing(watch(self._collection, self._version, _REPLAY_SECONDS)) as stream:
-            async for events in stream:
-                self._apply(events)
-                if _reached(self._version, target):
-                    return True
+        # On one connection, so that the watch reaches the server whose cache the list brought level.
+        async with ApiClient(self._collection.api.credentials) as api:
+            collection = self._collection._replace(api=api)
+            target = await collection.newest_version()
+            if _reached(self._version, target):
+                # A version ahead of the server's means that etcd was restored from a backup.
+                return self._version == target
+            bookmark_due = _reached(await collection.cached_version(), target)
+            watching = asyncio.create_task(self._watch_until(collection, target))
+            comparing = asyncio.create_task(self._compare(bookmark_due))
+            try:
+                done, _ = await asyncio.wait([watching, comparing], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                watching.cancel()
+                comparing.cancel()
+                await asyncio.gather(watching, comparing, return_exceptions=True)
+        if watching in done:
+            return watching.result()
+        compared, equal_to = comparing.result()
+        # An event during the comparison leaves a mixture of versions.
+        if equal_to and compared == self._version:
+            self._version = equal_to
+        return _reached(self._version, target)
+
+    async def _watch_until(self, collection: Collection, target: str) -> bool:
+        while self._version is not None:
+            began = time.monotonic()
+            async with aclosing(watch(collection, self._version, _REPLAY_SECONDS)) as stream:
+                await anext(stream)
+                async for events in stream:
+                    self._progressed = time.monotonic()
+                    self._apply(events)
+                    if _reached(self._version, target):
+                        return True
+            if time.monotonic() - began < _SHORTEST_WATCH:
+                break
         return False
+
+    async def _compare(self, bookmark_due: bool) -> tuple[str | None, str | None]:
+        """The store's version, and that of a list if the two are equal. The watch goes on meanwhile."""
+        await asyncio.sleep(_REPLAY_SECONDS if bookmark_due else _EVENT_SECONDS)
+        if nudge := next(filter(None, reversed(self._catching_up.values())), None):
+            await nudge()
+            await asyncio.sleep(_EVENT_SECONDS)
+        compared = self._version
+        differences, version = await self._differences()
+        return compared, None if differences else version
 
     async def _list(self) -> bool:
         """False if the resource is optional and not served."""
@@ -184,8 +232,7 @@ class Reflector(Generic[T]):
                 async for batch in batches:
                     self._set_live(False)
                     self._server_exists, version = True, batch.version
-                    if (progress := progress + 1) > self._furthest:
-                        self._furthest, self._progressed = progress, time.monotonic()
+                    self._note_progress(progress := progress + 1)
                     for raw in batch.items:
                         vanished.discard(self._mirror.put(raw)[0])
             api_metrics.LISTS.labels(self.resource.plural).inc()
@@ -198,6 +245,10 @@ class Reflector(Generic[T]):
                 await asyncio.sleep(0)
         self._version = version
         return version is not None
+
+    def _note_progress(self, batches: int) -> None:
+        if batches > self._furthest:
+            self._furthest, self._progressed = batches, time.monotonic()
 
     async def _watch(self, waiting: list[asyncio.Event]) -> None:
         assert self._version is not None
@@ -231,7 +282,7 @@ class Reflector(Generic[T]):
         self._started.set()
         while waiting:
             done = waiting.pop()
-            self._catching_up.remove(done)
+            del self._catching_up[done]
             done.set()
         self._interruptible = asyncio.current_task()
         if self._catching_up or self._must_list:
@@ -313,8 +364,10 @@ class Reflector(Generic[T]):
 
     async def _differences(self) -> tuple[set[str], str]:
         unlisted, different = set(self._mirror.keys()), set()
+        progress = 0
         async with aclosing(self._collection.batches()) as batches:
             async for batch in batches:
+                self._note_progress(progress := progress + 1)
                 for stub in map(stub_of, batch.items):
                     key = key_of(stub)
                     unlisted.discard(key)

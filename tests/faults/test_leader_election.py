@@ -3,6 +3,7 @@
 import signal
 import time
 
+from scheduler.controller.nudge import ANNOTATION
 from tests.faults.scenery import (
     add_nodes,
     assert_sound,
@@ -13,12 +14,13 @@ from tests.faults.scenery import (
     unit,
     units,
 )
-from tests.support.objects import priority_class
-from tests.support.proxy import BINDINGS, LEASE, POD_LIST, POD_READS, POD_WATCH, Calls
+from tests.support.objects import node, priority_class
+from tests.support.proxy import BINDINGS, LATER_PAGES, LEASE, POD_LIST, POD_READS, POD_WATCH, Calls
 from tests.support.waiting import holds_for, wait_until
 
 SHORT = election(6, 5)
 LONG = election(120, 80)
+PAST_A_PAGE = 501
 
 
 def test_a_frozen_leader_resumes_and_binds_nothing(cluster, proxy, run):
@@ -93,6 +95,51 @@ def test_a_warm_standby_takes_over_within_five_seconds_of_a_clean_exit(cluster, 
     cluster.wait_bound("next")
     assert proxy.calls(BINDINGS)[0].time - exited < 5
     assert_sound(cluster, standby)
+
+
+def leader_and_standby_over_many_pods(cluster, run):
+    """More pods than one page holds, and room for one more."""
+    cluster.create_all([slotted_node("n-0", 1), node("full", "60", pods=PAST_A_PAGE)])
+    cluster.create_all(units(PAST_A_PAGE, "placed", node="full"))
+    leader = run(*LONG, kubeconfig=cluster.kubeconfig)
+    wait_until(lambda: is_leading(leader))
+    return leader, run(*LONG, "--watch-timeout=120s")
+
+
+def test_a_takeover_of_a_quiet_cluster_lists_no_pods(etcd_reports_progress, private_cluster, proxy, run):
+    leader, standby = leader_and_standby_over_many_pods(private_cluster, run)
+    with proxy.hold(LATER_PAGES):
+        assert leader.stop() == 0
+        # No pod is written until it decides, which the extender's answer shows.
+        call = {"Pod": unit("asked", scheduler="default-scheduler"), "NodeNames": ["n-0"]}
+        wait_until(lambda: standby.request("POST", "/filter", json=call).status == 200)
+    assert standby.metric("loadline_lists_total", resource="pods") == 1
+
+
+def test_with_an_old_etcd_a_write_to_a_waiting_pod_spares_the_list(cluster, proxy, run):
+    leader, standby = leader_and_standby_over_many_pods(cluster, run)
+    with proxy.hold(LATER_PAGES):
+        with proxy.fail(LEASE, 503):
+            assert leader.stop() == 0
+            cluster.create(unit("next"))
+        assert cluster.wait_bound("next") == "n-0"
+    assert ANNOTATION in cluster.get("pods", "next")["metadata"]["annotations"]
+    assert standby.metric("loadline_lists_total", resource="pods") == 1
+
+
+def test_a_standby_that_is_behind_on_many_pods_does_not_decide_early(cluster, proxy, run):
+    leader, standby = leader_and_standby_over_many_pods(cluster, run)
+    cluster.create(unit("waiting", nodeSelector={"open": "yes"}))
+    cluster.wait_unschedulable("waiting")
+    with proxy.silence(POD_WATCH), proxy.hold(LATER_PAGES) as comparison:
+        cluster.create(unit("unseen"))
+        assert cluster.wait_bound("unseen") == "n-0"
+        cluster.patch("nodes", "n-0", {"metadata": {"labels": {"open": "yes"}}})
+        assert leader.stop() == 0
+        wait_until(lambda: comparison.hits or proxy.calls(BINDINGS))
+        holds_for(1, lambda: not proxy.calls(BINDINGS))
+    assert_sound(cluster, standby)
+    assert not proxy.calls(BINDINGS)
 
 
 def test_a_binding_in_doubt_keeps_its_room_into_the_next_term(cluster, proxy, run):

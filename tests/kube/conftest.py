@@ -4,6 +4,9 @@ import pytest
 
 from scheduler.kube.client import ApiClient
 from scheduler.kube.credentials import load_credentials
+from scheduler.kube.reflector import Reflector
+from scheduler.kube.resources import PODS
+from tests.kube.stores import Item, Store
 from tests.support.proxy import LoopThread, proxy
 
 __all__ = ["proxy"]
@@ -33,3 +36,15 @@ def connect(background):
 @pytest.fixture
 def api(proxy, connect):
     return connect(proxy.kubeconfig)
+
+
+@pytest.fixture
+def follow(background):
+    def start(api, resource=PODS, **options):
+        store = Store()
+        reflector = Reflector(api, resource, Item, store, on_state=store.states.append, **options)
+        background.start(reflector.run())
+        background.run(reflector.synced())
+        return reflector, store
+
+    return start

@@ -8,27 +8,14 @@ from prometheus_client import REGISTRY
 
 from scheduler.kube import reflector as reflector_module
 from scheduler.kube.listing import list_all
-from scheduler.kube.reflector import Reflector
 from scheduler.kube.resources import POD_GROUPS, PODS
 from scheduler.model.errors import UserError
 from tests.deploy.installation import PODGROUP_CRD, pod_group
-from tests.kube.stores import Item, Store
+from tests.kube.stores import Item
 from tests.support.accounts import account, rule
 from tests.support.objects import pod
 from tests.support.proxy import LATER_PAGES, POD_LIST, POD_READS, POD_WATCH
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture
-def follow(background):
-    def start(api, resource=PODS, **options):
-        store = Store()
-        reflector = Reflector(api, resource, Item, store, on_state=store.states.append, **options)
-        background.start(reflector.run())
-        background.run(reflector.synced())
-        return reflector, store
-
-    return start
 
 
 def count(metric):
