@@ -1,7 +1,6 @@
 """The run loop: watch, decide while leading, and act on each decision."""
 
 import asyncio
-import gc
 import logging
 import random
 import socket
@@ -110,7 +109,7 @@ class Controller:
         )
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
-                jobs = (measure_lag(), keep_tidy(), self._feed.run(), self._reporter.run(), self._work())
+                jobs = (keep_tidy(), measure_lag(), self._feed.run(), self._reporter.run(), self._work())
                 running = [tasks.create_task(each) for each in jobs]
                 await stop.wait()
                 await self._finish()
@@ -154,7 +153,6 @@ class Controller:
     async def _work(self) -> None:
         await self._feed.synced()
         await check_write_permissions(self.api)
-        gc.freeze()
         self._synced = True
         self._name_missing_permissions()
         cluster = self.engine.cluster

@@ -7,6 +7,7 @@ import uvloop
 
 from scheduler.cli import output
 from scheduler.cli.flag_types import Address
+from scheduler.controller.memory import keep_tidy
 from scheduler.kube.client import ApiClient
 from scheduler.kube.credentials import Credentials, load_credentials
 from scheduler.model.errors import UserError
@@ -50,9 +51,8 @@ async def _until_stopped(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with ApiClient(credentials) as api:
         source = Source(api, credentials.server, scheduler_name, policy, namespace)
-        tasks = [
-            asyncio.create_task(each) for each in (source.feed.run(), _show(source, listen), stop.wait())
-        ]
+        jobs = (keep_tidy(), source.feed.run(), _show(source, listen), stop.wait())
+        tasks = [asyncio.create_task(each) for each in jobs]
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
             task.cancel()
