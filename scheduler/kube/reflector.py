@@ -26,6 +26,7 @@ from scheduler.kube.client import ApiClient, NoReply, OutcomeUnknown, Refused
 from scheduler.kube.decoding import key_of, stub_of
 from scheduler.kube.listing import Collection, is_lasting
 from scheduler.kube.mirror import Mirror, Store, T
+from scheduler.kube.pacing import paced
 from scheduler.kube.resources import Resource
 from scheduler.kube.watching import Event, Silent, grace, watch
 from scheduler.model.errors import UserError
@@ -202,9 +203,9 @@ class Reflector(Generic[T]):
             began = time.monotonic()
             async with aclosing(watch(collection, self._version, _REPLAY_SECONDS)) as stream:
                 await anext(stream)
-                async for events in stream:
+                async for event in stream:
                     self._progressed = time.monotonic()
-                    self._apply(events)
+                    self._apply(event)
                     if _reached(self._version, target):
                         return True
             if time.monotonic() - began < _SHORTEST_WATCH:
@@ -225,7 +226,7 @@ class Reflector(Generic[T]):
         """False if the resource is optional and not served."""
         self._verb, self._version, self._must_list = "list", None, False
         self._interruptions += 1
-        vanished = set(self._mirror.keys())
+        vanished = await self._keys()
         version, progress = None, 0
         try:
             async with aclosing(self._collection.batches()) as batches:
@@ -233,18 +234,19 @@ class Reflector(Generic[T]):
                     self._set_live(False)
                     self._server_exists, version = True, batch.version
                     self._note_progress(progress := progress + 1)
-                    for raw in batch.items:
+                    async for raw in paced(batch.items):
                         vanished.discard(self._mirror.put(raw)[0])
             api_metrics.LISTS.labels(self.resource.plural).inc()
         except Refused as error:
             if not (self._optional and error.status == 404 and version is None):
                 raise
-        for count, key in enumerate(vanished, 1):
+        async for key in paced(vanished):
             self._mirror.remove(key)
-            if count % 200 == 0:
-                await asyncio.sleep(0)
         self._version = version
         return version is not None
+
+    async def _keys(self) -> set[str]:
+        return {key async for key in paced(list(self._mirror.keys()))}
 
     def _note_progress(self, batches: int) -> None:
         if batches > self._furthest:
@@ -258,22 +260,21 @@ class Reflector(Generic[T]):
             await anext(stream)
             self._set_forbidden(False)
             self._caught_up(waiting)
-            async for events in stream:
+            async for event in stream:
                 self._heard = time.monotonic()
-                self._apply(events)
+                self._apply(event)
         if time.monotonic() - began < _SHORTEST_WATCH:
             raise OutcomeUnknown("the server closed the watch at once")
         self._failures = 0
 
-    def _apply(self, events: list[Event]) -> None:
-        for event in events:
-            if event.type in ("ADDED", "MODIFIED"):
-                _, self._version = self._mirror.put(event.object)
-            elif event.type in ("DELETED", "BOOKMARK"):
-                stub = stub_of(event.object)
-                if event.type == "DELETED":
-                    self._mirror.remove(key_of(stub))
-                self._version = stub.metadata.resource_version
+    def _apply(self, event: Event) -> None:
+        if event.type in ("ADDED", "MODIFIED"):
+            _, self._version = self._mirror.put(event.object)
+        elif event.type in ("DELETED", "BOOKMARK"):
+            stub = stub_of(event.object)
+            if event.type == "DELETED":
+                self._mirror.remove(key_of(stub))
+            self._version = stub.metadata.resource_version
 
     def _caught_up(self, waiting: list[asyncio.Event]) -> None:
         if self._failures and not self.live and self._started.is_set():
@@ -363,12 +364,12 @@ class Reflector(Generic[T]):
             self._interrupt()
 
     async def _differences(self) -> tuple[set[str], str]:
-        unlisted, different = set(self._mirror.keys()), set()
+        unlisted, different = await self._keys(), set()
         progress = 0
         async with aclosing(self._collection.batches()) as batches:
             async for batch in batches:
                 self._note_progress(progress := progress + 1)
-                for stub in map(stub_of, batch.items):
+                async for stub in paced(map(stub_of, batch.items)):
                     key = key_of(stub)
                     unlisted.discard(key)
                     if self._mirror.version(key) != stub.metadata.resource_version:

@@ -8,6 +8,7 @@ import msgspec
 from scheduler.kube.client import OutcomeUnknown, Refused, Reply
 from scheduler.kube.decoding import decode
 from scheduler.kube.listing import Collection
+from scheduler.kube.pacing import paced
 
 
 class Event(msgspec.Struct, gc=False):
@@ -23,6 +24,7 @@ class _Failure(msgspec.Struct):
     code: int = 500
 
 
+OPENED = Event("", msgspec.Raw())
 _EVENT = msgspec.json.Decoder(Event)
 
 
@@ -31,8 +33,8 @@ def grace(seconds: float) -> float:
     return max(seconds / 6, 2.0)
 
 
-async def watch(collection: Collection, version: str, seconds: int) -> AsyncGenerator[list[Event]]:
-    """Yields no events as soon as the watch is open, and then the events after `version` as they come.
+async def watch(collection: Collection, version: str, seconds: int) -> AsyncGenerator[Event]:
+    """Yields `OPENED` as soon as the watch is open, and then the events after `version` as they come.
 
     A quiet resource sends nothing, so the sign of life is that the server ends the watch on time.
     """
@@ -50,22 +52,22 @@ async def watch(collection: Collection, version: str, seconds: int) -> AsyncGene
             asyncio.timeout(seconds + leeway) as silence,
             collection.api.stream(collection.resource.path(), params) as content,
         ):
-            yield []
-            partial = bytearray()
-            while chunk := await content.readany():
-                # A backlog may take longer to read than the watch lasts.
+
+            def allow_for_backlog() -> None:
+                """It may take longer to read than the watch lasts."""
                 if loop.time() + leeway > (silence.when() or 0) and not silence.expired():
                     silence.reschedule(loop.time() + leeway)
+
+            yield OPENED
+            partial = bytearray()
+            while chunk := await content.readany():
+                allow_for_backlog()
                 partial += chunk
                 if b"\n" in chunk:
                     *lines, partial = partial.split(b"\n")
-                    events = [_event(line) for line in lines if line]
-                    if events and events[-1].type == "ERROR":
-                        status = bytes(events.pop().object)
-                        if events:
-                            yield events
-                        raise Refused(Reply(msgspec.json.decode(status, type=_Failure).code, status))
-                    yield events
+                    async for line in paced(filter(None, lines)):
+                        yield _event(line)
+                        allow_for_backlog()
                     await asyncio.sleep(0)
     except TimeoutError as error:
         raise Silent("the watch went silent") from error
@@ -73,6 +75,10 @@ async def watch(collection: Collection, version: str, seconds: int) -> AsyncGene
 
 def _event(line: bytearray) -> Event:
     try:
-        return decode(_EVENT, line)
+        event = decode(_EVENT, line)
     except (ValueError, RecursionError) as error:
         raise OutcomeUnknown(f"the watch sent something other than an event ({error})") from error
+    if event.type == "ERROR":
+        status = bytes(event.object)
+        raise Refused(Reply(msgspec.json.decode(status, type=_Failure).code, status))
+    return event

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
 
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily
@@ -17,6 +18,8 @@ from scheduler.rules.pools import divisor, pools
 
 Samples = Mapping[tuple[str, ...], float]
 
+_CAUSE = attrgetter("rules", "reason", "policy_only")
+
 
 class ClusterCollector(Collector):
     def __init__(self, engine: Engine, backlog: Callable[[], int], leading: Callable[[], bool]) -> None:
@@ -30,9 +33,12 @@ class ClusterCollector(Collector):
     def _queue(self) -> Iterator[GaugeMetricFamily]:
         # A standby decides nothing, and would double a sum over replicas.
         entries = list(self._engine.queue.entries.values()) if self._leading() else []
-        states = Counter(entry.state for entry in entries)
-        waits = [entry.wait for entry in entries if entry.wait]
-        rules = Counter((rule, self._engine.scheduler_name) for wait in waits for rule in wait.rules)
+        states = Counter(map(attrgetter("state"), entries))
+        # Pods wait for few distinct causes, and this walk stays in C.
+        causes = Counter(map(_CAUSE, filter(None, map(attrgetter("wait"), entries))))
+        rules: Counter[tuple[str, ...]] = Counter()
+        for (refusing, _, _), count in causes.items():
+            rules.update({(rule, self._engine.scheduler_name): count for rule in refusing})
         pending: Samples = {(state.value,): states[state] for state in State if state is not State.DECIDING}
         yield _gauge("scheduler_pending_pods", "Pods that await a decision.", pending, "queue")
         yield _gauge(
@@ -45,12 +51,12 @@ class ClusterCollector(Collector):
         yield _gauge(
             "loadline_policy_refused_pods",
             "Pods that only the policy refuses, for which an autoscaler may add no node.",
-            sum(wait.policy_only for wait in waits),
+            sum(count for (_, _, policy_only), count in causes.items() if policy_only),
         )
         yield _gauge(
             "loadline_shared_limit_pods",
             "Pods held only by a budget or a cluster resource.",
-            sum(wait.reason == SHARED_LIMIT_REACHED for wait in waits),
+            sum(count for (_, reason, _), count in causes.items() if reason == SHARED_LIMIT_REACHED),
         )
         cluster = self._engine.cluster
         sizes: Samples = {

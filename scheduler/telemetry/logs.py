@@ -22,7 +22,8 @@ class _Text(logging.Formatter):
             f" {name}={json.dumps(value, default=str)}" for name, value in _extra(record).items()
         )
         # Messages quote the cluster's text, which must not forge a line or steer a terminal.
-        message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in record.message)
+        if not (message := record.message).isprintable():
+            message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
         return f"{_time(record)} {record.levelname:<7} {message}{fields}"
 
 

@@ -32,9 +32,9 @@ class Source:
         self.asked_on.add(threading.current_thread().name)
         return self.usage
 
-    def gang_counts(self):
+    def gang_counts(self, key):
         self.asked_on.add(threading.current_thread().name)
-        return self.gangs
+        return self.gangs.get(key)
 
 
 @contextmanager

@@ -6,7 +6,6 @@ lives. So cancelling `run_operator` stops all writes at once. Scheduling does no
 """
 
 import asyncio
-from collections.abc import Mapping
 from typing import Protocol
 
 from scheduler.controller.operator.group_status import GangCounts, GroupStatus
@@ -24,8 +23,8 @@ class StatusSource(Protocol):
     def policy_usage(self) -> PolicyUsage | None:
         """Of the cluster's policy now in force. None means that `--policy` overrides it."""
 
-    def gang_counts(self) -> Mapping[str, GangCounts]:
-        """By "namespace/name", for the PodGroups whose pods this scheduler schedules."""
+    def gang_counts(self, key: str) -> GangCounts | None:
+        """By "namespace/name". None unless this scheduler schedules the PodGroup's pods."""
 
 
 async def run_operator(credentials: Credentials, scheduler_name: str, source: StatusSource) -> None:

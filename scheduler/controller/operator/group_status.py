@@ -1,6 +1,6 @@
 """The status that a PodGroup should have, in the fields and phases of scheduler-plugins."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable
 from typing import Protocol
 
 from scheduler.controller.operator.observed import Observed, StatusPatch
@@ -41,7 +41,7 @@ def phase(gang: GangCounts) -> str:
 
 
 class GroupStatus:
-    def __init__(self, manager: str, counts: Callable[[], Mapping[str, GangCounts]]) -> None:
+    def __init__(self, manager: str, counts: Callable[[str], GangCounts | None]) -> None:
         self._manager = manager
         self._counts = counts
         # The groups whose phase this scheduler wrote last, which are its own even when no pod is left.
@@ -58,23 +58,22 @@ class GroupStatus:
     def forget(self, key: str) -> None:
         self._written.discard(key)
 
-    def changes(self, targets: Collection[Observed]) -> Iterator[StatusPatch]:
-        gangs = self._counts()
-        for target in targets:
-            gang, old = gangs.get(target.key), target.status
-            # An outcome outlasts the removal of the pods that it came from.
-            if old.get("phase") in _ENDED and (gang is None or _only_lost_members(gang, old)):
-                continue
-            if gang is not None:
-                new = _status(phase(gang), gang.running, gang.succeeded, gang.failed)
-            elif target.key in self._written:
-                new = _status("Pending", 0, 0, 0)
-            else:
-                continue
-            # Other writers leave a count of zero out.
-            if any(old.get(field, 0) != value for field, value in new.items()):
-                status = {"scheduleStartTime": target.seen_at, **old, **new}
-                yield StatusPatch(target, status, only_figures=new["phase"] == old.get("phase"))
+    def change(self, target: Observed) -> StatusPatch | None:
+        gang, old = self._counts(target.key), target.status
+        # An outcome outlasts the removal of the pods that it came from.
+        if old.get("phase") in _ENDED and (gang is None or _only_lost_members(gang, old)):
+            return None
+        if gang is not None:
+            new = _status(phase(gang), gang.running, gang.succeeded, gang.failed)
+        elif target.key in self._written:
+            new = _status("Pending", 0, 0, 0)
+        else:
+            return None
+        # Other writers leave a count of zero out.
+        if all(old.get(field, 0) == value for field, value in new.items()):
+            return None
+        status = {"scheduleStartTime": target.seen_at, **old, **new}
+        return StatusPatch(target, status, only_figures=new["phase"] == old.get("phase"))
 
 
 def _only_lost_members(gang: GangCounts, status: Body) -> bool:

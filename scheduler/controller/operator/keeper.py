@@ -12,6 +12,7 @@ import msgspec
 from scheduler.controller.operator.kopf_watch import WatchEnded, watch
 from scheduler.controller.operator.observed import Observed, Statuses, StatusPatch
 from scheduler.kube.client import ApiClient, Lane, NoReply
+from scheduler.kube.pacing import paced
 from scheduler.kube.resources import Resource
 from scheduler.model.meta import Body
 
@@ -88,9 +89,11 @@ class Keeper:
         self._statuses.forget(key)
 
     async def _write_changes(self) -> None:
-        if not self._targets:
-            return
-        due = [change for change in self._statuses.changes(self._targets.values()) if self._is_due(change)]
+        due = []
+        async for key in paced(list(self._targets)):
+            target = self._targets.get(key)
+            if target and (change := self._statuses.change(target)) and self._is_due(change):
+                due.append(change)
         # The longest unwritten goes first, so that busy objects cannot starve the rest.
         due.sort(key=lambda change: self._last_attempt(change).at)
         for change in due[:_WRITES_PER_ROUND]:

@@ -1,6 +1,5 @@
 """What the operator remembers of a custom resource, and what it may want to write to one."""
 
-from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
 from scheduler.model.meta import Body
@@ -34,4 +33,4 @@ class Statuses(Protocol):
 
     def forget(self, key: str) -> None: ...
 
-    def changes(self, targets: Collection[Observed]) -> Iterator[StatusPatch]: ...
+    def change(self, target: Observed) -> StatusPatch | None: ...

@@ -1,6 +1,6 @@
 """The status that a SchedulingPolicy should have."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -46,13 +46,11 @@ class PolicyStatus:
     def forget(self, key: str) -> None:
         """A policy made again under the same name has another UID, which `observe` notices."""
 
-    def changes(self, targets: Collection[Observed]) -> Iterator[StatusPatch]:
-        for target in targets:
-            status = self._status(target)
-            if status != target.status:
-                yield StatusPatch(
-                    target, status, all(status.get(key) == target.status.get(key) for key in _VERDICT)
-                )
+    def change(self, target: Observed) -> StatusPatch | None:
+        status = self._status(target)
+        if status == target.status:
+            return None
+        return StatusPatch(target, status, all(status.get(key) == target.status.get(key) for key in _VERDICT))
 
     def _status(self, target: Observed) -> Body:
         usage = self._usage()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
+from scheduler.kube.pacing import paced
 from scheduler.server.tls import Tls
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class Forwarder:
         try:
             async with self._session.post(
                 url,
-                data=_pieces(body),
+                data=pieces(body),
                 headers=headers | {"Content-Length": str(len(body))},
                 allow_redirects=False,
                 **secure,
@@ -66,7 +67,7 @@ class Forwarder:
         self.problem = problem
 
 
-async def _pieces(body: bytearray) -> AsyncIterator[bytes]:
-    """Written at once, a large body would be copied whole into the connection's buffers."""
-    for start in range(0, len(body), _PIECE_BYTES):
+async def pieces(body: bytes | bytearray) -> AsyncIterator[bytes]:
+    """Written at once, a large body would be copied and encrypted whole, in one turn of the loop."""
+    async for start in paced(range(0, len(body), _PIECE_BYTES)):
         yield bytes(body[start : start + _PIECE_BYTES])

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
+from typing import TypeVar
 
 import msgspec
 from aiohttp import web
@@ -15,7 +16,7 @@ from scheduler.controller.controller import Controller
 from scheduler.extender.answers import BindError, Extender, Filtered
 from scheduler.server.extender import metrics, wire
 from scheduler.server.extender.access import Access
-from scheduler.server.extender.forwarding import FORWARDED_HEADER, Forwarder
+from scheduler.server.extender.forwarding import FORWARDED_HEADER, Forwarder, pieces
 from scheduler.server.extender.waking import Waker
 from scheduler.server.extender.wire import BadCall, OversizedPod
 
@@ -29,8 +30,11 @@ _POLL_SECONDS = 0.02
 _BODY_SECONDS = 10.0
 # Larger bodies are read one at a time, which bounds memory.
 _LARGE_BODY_BYTES = 4 << 20
+# The names of 5,000 nodes are well below this.
+_QUICK_BODY_BYTES = 1 << 19
 _JSON = "application/json"
 
+T = TypeVar("T")
 Verb = Callable[[bytearray, float], Awaitable[object]]
 
 
@@ -107,11 +111,20 @@ class ExtenderRoutes:
                     async with asyncio.timeout(_FORWARDING_SECONDS):
                         if reply := await self._forwarder.call(address, request.path, body):
                             metrics.FORWARDED.inc()
-                            return web.Response(body=reply.body, status=reply.status, content_type=_JSON)
+                            return _response(reply.body, reply.status)
             await asyncio.sleep(5 * _POLL_SECONDS)
 
+    async def _read(self, outline: Callable[[bytearray], Callable[[], T]], body: bytearray) -> T:
+        if len(body) <= _QUICK_BODY_BYTES:
+            return outline(body)()
+        # The decoder holds the interpreter for one pass over the body, and the loop runs between passes.
+        finish = await asyncio.to_thread(outline, body)
+        if not self._controller.deciding:
+            raise _NotDeciding
+        return finish()
+
     async def _filter(self, body: bytearray, deadline: float) -> object:
-        call = wire.read_nodes_call(body)
+        call = await self._read(wire.outline_nodes_call, body)
         if isinstance(call.pod, OversizedPod):
             return wire.filter_reply(call, Filtered([], {}, dict.fromkeys(call.names, str(call.pod))))
         self._waker.in_use |= bool(call.pod.uid)
@@ -122,13 +135,13 @@ class ExtenderRoutes:
         return wire.filter_reply(call, answer)
 
     async def _prioritize(self, body: bytearray, _: float) -> object:
-        call = wire.read_nodes_call(body)
+        call = await self._read(wire.outline_nodes_call, body)
         if isinstance(call.pod, OversizedPod):
             return wire.prioritize_reply(call, [0] * len(call.names))
         return wire.prioritize_reply(call, self._extender.prioritize(call.pod, call.names))
 
     async def _preempt(self, body: bytearray, _: float) -> object:
-        call = wire.read_preempt_call(body)
+        call = await self._read(wire.outline_preempt_call, body)
         if isinstance(call.pod, OversizedPod):
             return wire.preempt_reply({})
         self._waker.in_use |= bool(call.pod.uid)
@@ -163,7 +176,14 @@ class ExtenderRoutes:
 
 
 def _json(value: object, status: int = 200) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), status=status, content_type=_JSON)
+    return _response(msgspec.json.encode(value), status)
+
+
+def _response(body: bytes, status: int) -> web.Response:
+    if len(body) <= _LARGE_BODY_BYTES:
+        return web.Response(body=body, status=status, content_type=_JSON)
+    length = {"Content-Length": str(len(body))}
+    return web.Response(body=pieces(body), status=status, content_type=_JSON, headers=length)
 
 
 def _too_large() -> BadCall:

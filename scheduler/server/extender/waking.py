@@ -38,6 +38,7 @@ class Waker:
             active = self.in_use and self._controller.deciding
             if active and not adopted:
                 self._extender.adopt_waiting()
+                await asyncio.sleep(0)
             adopted = active
             if active:
                 await self._wake_those_due()

@@ -1,12 +1,16 @@
 """The bodies of kube-scheduler's calls. As in Go, keys are read in any letter case, and null means absent.
 
 Every limit is applied before or while a value is decoded: a small text can stand for a great many objects.
+
+An `outline_` function does the part that grows with the body, and may run on any thread. What it returns
+reads the pod, which uses the model's caches and so belongs on the event loop.
 """
 
 import itertools
-from collections.abc import Hashable, Iterator
+import threading
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, inspect
@@ -61,20 +65,22 @@ class BindCall(NamedTuple):
     node: str
 
 
-class _Budget:
-    """Stops a decoder once it has made too many objects. Decoding never yields, so one count serves all."""
+class _Budget(threading.local):
+    """Stops a decoder once it has made too many objects. A thread reads one body at a time."""
 
-    left: ClassVar[int] = 0
-    left_in_body: ClassVar[int] = 0
+    left = 0
+    left_in_body = 0
 
-    @classmethod
-    def spend(cls) -> None:
-        cls.left -= 1
-        cls.left_in_body -= 1
-        if cls.left_in_body < 0:
+    def spend(self) -> None:
+        self.left -= 1
+        self.left_in_body -= 1
+        if self.left_in_body < 0:
             raise BadCall(f"the body has more than {_MAX_ENTRIES} nodes, victims and keys in all", 413)
-        if cls.left < 0:
+        if self.left < 0:
             raise OverflowError
+
+
+_BUDGET = _Budget()
 
 
 class _Key(str):
@@ -93,12 +99,11 @@ class _Item(msgspec.Struct, gc=False):
     uid: str | None = msgspec.field(default=None, name="UID")
 
     def __post_init__(self) -> None:
-        _Budget.spend()
+        _BUDGET.spend()
 
 
-def read_nodes_call(body: bytes | bytearray) -> NodesCall:
+def outline_nodes_call(body: bytes | bytearray) -> Callable[[], NodesCall]:
     call = _envelope(body)
-    pod = _pod(call)
     if "nodenames" in call:
         if len(call["nodenames"]) > _MAX_NAMES_BYTES:
             raise BadCall(f"NodeNames is larger than {_MAX_NAMES_BYTES >> 20} MiB", 413)
@@ -106,7 +111,7 @@ def read_nodes_call(body: bytes | bytearray) -> NodesCall:
         if len(names) > MAX_NODES:
             raise BadCall(f"NodeNames has more than {MAX_NODES} entries", 413)
         if names or "nodes" not in call:
-            return NodesCall(pod, names, None)
+            return lambda: NodesCall(_pod(call), names, None)
     if "nodes" not in call:
         raise BadCall("the body has neither NodeNames nor Nodes")
     items = _fields(call["nodes"], "Nodes").get("items", Raw(b"[]"))
@@ -116,12 +121,11 @@ def read_nodes_call(body: bytes | bytearray) -> NodesCall:
         (node.metadata and node.metadata.name) or _text(raw, f"Nodes.items[{number}]", "metadata", "name")
         for number, (node, raw) in enumerate(zip(nodes, whole, strict=True))
     ]
-    return NodesCall(pod, names, whole)
+    return lambda: NodesCall(_pod(call), names, whole)
 
 
-def read_preempt_call(body: bytes | bytearray) -> PreemptCall:
+def outline_preempt_call(body: bytes | bytearray) -> Callable[[], PreemptCall]:
     call = _envelope(body)
-    pod = _pod(call)
     field = next(
         (each for each in ("NodeNameToMetaVictims", "NodeNameToVictims") if each.lower() in call), ""
     )
@@ -142,7 +146,7 @@ def read_preempt_call(body: bytes | bytearray) -> PreemptCall:
         ]
         violations = _read(victims.get("numpdbviolations", Raw(b"0")), int, f"{where}.NumPDBViolations")
         proposed[str(node)] = Eviction(uids, violations)
-    return PreemptCall(pod, proposed)
+    return lambda: PreemptCall(_pod(call), proposed)
 
 
 def read_bind_call(body: bytes | bytearray) -> BindCall:
@@ -186,7 +190,7 @@ def preempt_reply(kept: dict[str, Eviction]) -> dict[str, Any]:
 
 
 def _key(_: type, text: str) -> _Key:
-    _Budget.spend()
+    _BUDGET.spend()
     return _Key(text)
 
 
@@ -197,7 +201,7 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
 
 def _read(raw: bytes | bytearray | Raw, kind: type[T], where: str, most: int = 0) -> T:
     decoder = _decoder(cast(Hashable, kind))
-    _Budget.left = most
+    _BUDGET.left = most
     try:
         value: T = decoder.decode(raw)
     except msgspec.ValidationError as error:
@@ -217,7 +221,7 @@ def _fields(raw: bytes | bytearray | Raw, where: str) -> dict[str, Raw]:
 
 
 def _envelope(body: bytes | bytearray) -> dict[str, Raw]:
-    _Budget.left_in_body = _MAX_ENTRIES
+    _BUDGET.left_in_body = _MAX_ENTRIES
     return _fields(body, "the body")
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import ipaddress
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from importlib import resources
 from typing import Any
 
@@ -39,19 +39,22 @@ def is_loopback(host: str) -> bool:
 
 
 def page_app(source: Source) -> web.Application:
-    def cluster(request: web.Request) -> Any:
+    async def cluster(request: web.Request) -> Any:
         query = request.query
-        return summary.summary(
+        return await summary.summary(
             source, query.get("resource", ""), query.get("group", ""), query.get("find", "")
         )
 
+    async def node(request: web.Request) -> Any:
+        return details.node(source, request.query.get("name", ""))
+
+    async def pod(request: web.Request) -> Any:
+        return details.pod(source, request.query.get("name", ""))
+
     app = web.Application(middlewares=[_local_only])
     app.on_response_prepare.append(_add_headers)
-    app.router.add_get("/api/cluster", _data(cluster))
-    app.router.add_get(
-        "/api/node", _data(lambda request: details.node(source, request.query.get("name", "")))
-    )
-    app.router.add_get("/api/pod", _data(lambda request: details.pod(source, request.query.get("name", ""))))
+    for name, build in {"cluster": cluster, "node": node, "pod": pod}.items():
+        app.router.add_get(f"/api/{name}", _data(build))
     for file in (resources.files(__package__) / "static").iterdir():
         if content_type := _CONTENT_TYPES.get(file.name.rpartition(".")[2]):
             path = "/" if file.name == "index.html" else f"/{file.name}"
@@ -82,11 +85,11 @@ def _file(body: bytes, content_type: str) -> Handler:
     return handle
 
 
-def _data(build: Callable[[web.Request], Any]) -> Handler:
+def _data(build: Callable[[web.Request], Awaitable[Any]]) -> Handler:
     """The page polls, and is told when there is nothing new to draw. An object that is gone is `null`."""
 
     async def handle(request: web.Request) -> web.Response:
-        body = msgspec.json.encode(build(request))
+        body = msgspec.json.encode(await build(request))
         tag = f'"{hashlib.blake2b(body, digest_size=12).hexdigest()}"'
         if request.headers.get("If-None-Match") == tag:
             return web.Response(status=304, headers={"ETag": tag})

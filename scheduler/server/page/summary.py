@@ -1,5 +1,7 @@
 """All that the page shows of the cluster at once. It reads columns, and never walks the placed pods."""
 
+import asyncio
+import heapq
 from collections.abc import Hashable
 from typing import Any
 
@@ -8,6 +10,7 @@ from scheduler.analysis.plan.planner import workload_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import Gang, GangError, gang_key
 from scheduler.engine.decisions import GATED
+from scheduler.kube.pacing import paced
 from scheduler.model.quantity import CPU
 from scheduler.model.record import PodRecord
 from scheduler.server.page.source import Source
@@ -20,14 +23,17 @@ _MOST_GROUPS = 50
 _BY_POOL = "(pool)"
 
 
-def summary(source: Source, resource: str, group: str, find: str) -> Json:
+async def summary(source: Source, resource: str, group: str, find: str) -> Json:
     """`find` narrows the nodes, the waiting pods and the gangs to those that contain it."""
     cluster, find = source.cluster, find.strip().lower()
+    prefix = f"{source.namespace}/" if source.namespace else ""
+    waiting = [pod async for pod in paced(list(source.engine.queue.entries)) if pod.key.startswith(prefix)]
+    waiting_rows = await _waiting(waiting, find)
+    # The rest is read in one go, so that its figures agree.
+    await asyncio.sleep(0)
     resources, groupings = loads.node_resources(cluster), _groupings(cluster)
     resource = resource if resource in resources else CPU
     group = group if group in groupings else ""
-    prefix = f"{source.namespace}/" if source.namespace else ""
-    waiting = [pod for pod in source.engine.queue.entries if pod.key.startswith(prefix)]
     return {
         "server": source.server + (f", namespace {source.namespace}" if prefix else ""),
         "live": source.feed.live,
@@ -44,7 +50,7 @@ def summary(source: Source, resource: str, group: str, find: str) -> Json:
         "group": group,
         "nodes": _columns(cluster, resource, group, find),
         "sharedLimits": loads.shared_limits(cluster),
-        "waiting": _waiting([pod for pod in waiting if find in f"{pod.key} {gang_key(pod) or ''}".lower()]),
+        "waiting": waiting_rows,
         "gangs": _gangs(cluster, prefix, find),
     }
 
@@ -104,14 +110,16 @@ def _groupings(cluster: Cluster) -> list[str]:
     return cluster.nodes.memo.get("groupings", build)
 
 
-def _waiting(pods: list[PodRecord]) -> Json:
+async def _waiting(pods: list[PodRecord], find: str) -> Json:
     """Replicas that wait alike are one row, which opens the first of them."""
     alike: dict[Hashable, list[PodRecord]] = {}
-    for pod in pods:
+    async for pod in paced(pods):
+        if find not in f"{pod.key} {gang_key(pod) or ''}".lower():
+            continue
         likeness = gang_key(pod) or (pod.namespace, workload_of(pod), pod.shape.key)
         alike.setdefault((likeness, _reported_reason(pod)), []).append(pod)
-    rows = sorted(alike.values(), key=lambda each: (-each[0].priority, each[0].key))
-    return {"rows": [_waiting_row(each) for each in rows[:LONGEST_LIST]], "more": len(rows[LONGEST_LIST:])}
+    rows = heapq.nsmallest(LONGEST_LIST, alike.values(), key=lambda each: (-each[0].priority, each[0].key))
+    return {"rows": [_waiting_row(each) for each in rows], "more": len(alike) - len(rows)}
 
 
 def _reported_reason(pod: PodRecord) -> str:

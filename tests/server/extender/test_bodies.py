@@ -19,6 +19,14 @@ def body(**fields):
     return json.dumps(fields).encode()
 
 
+def read_nodes_call(text):
+    return wire.outline_nodes_call(text)()
+
+
+def read_preempt_call(text):
+    return wire.outline_preempt_call(text)()
+
+
 @pytest.mark.parametrize("spell", [str, str.lower, str.upper])
 def test_keys_are_read_in_any_case(spell):
     def spelt(value):
@@ -31,33 +39,33 @@ def test_keys_are_read_in_any_case(spell):
     def call(read, **fields):
         return read(body(**spelt(fields)))
 
-    named = call(wire.read_nodes_call, Pod=POD, Nodes=None, NodeNames=["a"])
+    named = call(read_nodes_call, Pod=POD, Nodes=None, NodeNames=["a"])
     assert (named.pod.key, named.pod.uid, named.names, named.whole) == ("default/p", "", ["a"], None)
     assert named.pod.demand.requests["cpu"] == 2000
-    assert call(wire.read_nodes_call, Pod=POD, Nodes={"items": [{"metadata": {"name": "a"}}]}).names == ["a"]
+    assert call(read_nodes_call, Pod=POD, Nodes={"items": [{"metadata": {"name": "a"}}]}).names == ["a"]
     for field, victim in (("MetaVictims", {"UID": "u"}), ("Victims", {"metadata": {"uid": "u"}})):
         victims = {f"NodeNameTo{field}": {"Node-A": {"Pods": [victim], "NumPDBViolations": 2}}}
-        assert call(wire.read_preempt_call, Pod=POD, **victims).proposed == {"Node-A": Eviction(["u"], 2)}
+        assert call(read_preempt_call, Pod=POD, **victims).proposed == {"Node-A": Eviction(["u"], 2)}
     assert call(wire.read_bind_call, PodName="p", PodNamespace="n", PodUID="u", Node="a") == ("n/p", "u", "a")
 
 
 def test_whole_nodes_come_back_byte_for_byte():
     kept = b'{ "metadata": {"name": "a"}, "future": [1.10, 1e400, "\\u003c"] }'
-    call = wire.read_nodes_call(b'{"Pod": {}, "Nodes": {"items": [{"metadata": {"name": "b"}}, %b]}}' % kept)
+    call = read_nodes_call(b'{"Pod": {}, "Nodes": {"items": [{"metadata": {"name": "b"}}, %b]}}' % kept)
     reply = msgspec.json.encode(wire.filter_reply(call, Filtered([1], {}, {"b": "no"})))
     assert b'"Nodes":{"items":[%b]},"NodeNames":null' % kept in reply
 
 
 @pytest.mark.parametrize("nodes", [{"NodeNames": []}, {"Nodes": {}}, {"Nodes": {"items": None}}])
 def test_no_nodes_is_not_an_error(nodes):
-    assert wire.read_nodes_call(body(Pod=POD, **nodes)).names == []
+    assert read_nodes_call(body(Pod=POD, **nodes)).names == []
 
 
 def with_spec(**spec):
     return body(Pod={"spec": spec}, NodeNames=[])
 
 
-NODES, PREEMPT, BIND = wire.read_nodes_call, wire.read_preempt_call, wire.read_bind_call
+NODES, PREEMPT, BIND = read_nodes_call, read_preempt_call, wire.read_bind_call
 BAD = {
     "empty": (NODES, b"", 400, "not valid JSON"),
     "cut short": (NODES, b'{"Pod": {', 400, "not valid JSON"),

@@ -72,6 +72,12 @@ def test_bad_calls_are_refused_while_scheduling_goes_on(cluster, loadline):
     whole = [node(name, status={"images": images}) for name in ("n", *map(str, range(4999)))]
     reply = replica.request("POST", "/filter", json={"Pod": CALL["pod"], "Nodes": {"items": whole}}).json()
     assert (reply["Nodes"]["items"], len(reply["FailedAndUnresolvableNodes"])) == (whole[:1], 4999)
+    # A reply this large is written in pieces.
+    whole[0]["metadata"]["annotations"] = {"large": "0123456789" * 2**19}
+    reply = replica.request(
+        "POST", "/filter", json={"Pod": CALL["pod"], "Nodes": {"items": whole[:2]}}
+    ).json()
+    assert reply["Nodes"]["items"] == whole[:1]
 
 
 def test_concurrent_binds_stop_at_the_cap(cluster, loadline, tmp_path):

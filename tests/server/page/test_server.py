@@ -1,5 +1,6 @@
 """`loadline ui` as a command and as an HTTP server, with no browser."""
 
+import asyncio
 import json
 import signal
 from types import SimpleNamespace
@@ -177,7 +178,7 @@ def test_a_large_cluster_is_summed_up_without_its_placed_pods():
         feed=SimpleNamespace(live=True),
         warning="",
     )
-    data = summary(source, "cpu", HOSTNAME, "")
+    data = asyncio.run(summary(source, "cpu", HOSTNAME, ""))
     assert data["nodes"]["requests"] == [0] * 4999 + [1000]
     assert (data["groupings"], data["group"]) == ([ZONE], "")
     assert (len(data["waiting"]["rows"]), data["waiting"]["more"]) == (LONGEST_LIST, 7)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import sys
 from dataclasses import dataclass
 
 import uvloop
@@ -21,6 +22,9 @@ from scheduler.server.tls import Tls, TlsFiles
 from scheduler.telemetry import logs
 
 log = logging.getLogger(__name__)
+
+# While kopf's thread is busy, the loop waits this long after each TLS read or write. The default is 5 ms.
+_THREAD_TURN_SECONDS = 0.0002
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ def run(flags: RunFlags) -> None:
     access = _access(flags)
     credentials = load_credentials(flags.kubeconfig, flags.context)
     logs.configure(flags.log_format, flags.log_level)
+    sys.setswitchinterval(_THREAD_TURN_SECONDS)
     uvloop.run(_serve(flags, credentials, settings, access))
 
 
