@@ -1,7 +1,6 @@
 """The run loop: watch, decide while leading, and act on each decision."""
 
 import asyncio
-import gc
 import logging
 import random
 import socket
@@ -109,7 +108,7 @@ class Controller:
         )
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
-                jobs = (measure_lag(), keep_tidy(), self._feed.run(), self._reporter.run(), self._work())
+                jobs = (keep_tidy(), measure_lag(), self._feed.run(), self._reporter.run(), self._work())
                 running = [tasks.create_task(each) for each in jobs]
                 await stop.wait()
                 await self._finish()
@@ -153,7 +152,6 @@ class Controller:
     async def _work(self) -> None:
         await self._feed.synced()
         await check_write_permissions(self.api)
-        gc.freeze()
         self._synced = True
         self._name_missing_permissions()
         cluster = self.engine.cluster
@@ -172,7 +170,7 @@ class Controller:
     async def _serve_term(self, elector: Elector) -> None:
         term = elector.term
         if elector.is_leader():
-            await self._feed.catch_up()
+            await self._feed.catch_up(elector.is_leader)
             await self._lead(lambda: elector.is_leader() and elector.term == term)
 
     async def _lead(self, guard: Callable[[], bool]) -> None:
