@@ -170,6 +170,8 @@ class Cluster:
         if pod.assumed and (seen.bound_to or seen.finished):
             self._deallocate(pod)
         if now_on == was_on and pod.counts_like(seen) and not (pod.finished or seen.finished):
+            # It is filed under this very object.
+            seen.labels = pod.labels
             self._update(pod, seen)
             return pod
         self._note(effect := _effect(pod, seen, now_on))

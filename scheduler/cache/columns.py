@@ -182,6 +182,7 @@ class Categories(Generic[V]):
         self._numbers: dict[V, int] = {}
         self._values: list[V | None] = [None]
         self._users = [0]
+        self._holders = 0
         self._free: list[int] = []
 
     @property
@@ -208,6 +209,7 @@ class Categories(Generic[V]):
         before = self._values[old]
         if before == value:
             return
+        self._holders += (value is not None) - (before is not None)
         if before is not None:
             self._users[old] -= 1
             if not self._users[old]:
@@ -228,13 +230,17 @@ class Categories(Generic[V]):
 
     def domain_sums(self, counts: Vector) -> Vector:
         """The counts added up for each number."""
-        return np.bincount(self.numbers, counts, self.size).astype(np.int64)
+        slots = (counts != 0).nonzero()[0]
+        return np.bincount(self.numbers[slots], counts[slots], self.size).astype(np.int64)
 
     def shared(self, counts: Vector) -> Vector:
         """For each node, the sum over the nodes with its value; 0 where it has none."""
+        # As with host names, each node has a value of its own.
+        if len(self._numbers) == self._holders:
+            return counts * (self.numbers > 0)
         sums = self.domain_sums(counts)
         sums[0] = 0
-        return sums[self.numbers]
+        return sums.take(self.numbers)
 
     def _use(self, value: V) -> int:
         if value not in self._numbers:

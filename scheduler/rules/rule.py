@@ -139,5 +139,5 @@ class Score(NamedTuple):
 
 
 def scaled_to_best(counts: Vector, feasible: Mask) -> Scores:
-    best = int(counts.max(where=feasible, initial=0))
+    best = max(0, int((counts * feasible).max()))
     return counts * MAX_SCORE // best if best else 0

@@ -23,6 +23,8 @@ _BURST_PER_NODE = 0.6
 _BACKLOG_PER_NODE = 0.1
 _CHURN_PER_NODE = 1
 _MOST_DRAWS = 12
+# Spreading the new pods fills the large gaps first, so a larger one would be left waiting.
+_MOST_MILLICORES = 1100
 _CHARTS = 60
 _ROLES = ("server", "worker", "metrics")
 _PRIORITIES = {"important": 1000, "critical": 100_000, "agent": 1_000_000}
@@ -162,7 +164,9 @@ def mixed_cluster(node_count=5000, seed=0):
         nodes.put(agent, number)
     _fill(chance, nodes, components)
 
-    ours = nodes.with_ample_room(each for each in components if "schedulerName" not in each.spec)
+    ours = nodes.with_ample_room(
+        each for each in components if "schedulerName" not in each.spec and each.millicores < _MOST_MILLICORES
+    )
     replicas = [(component, number) for component in ours for number in range(len(nodes.hosts[component]))]
     assert replicas, f"{node_count} nodes are too few to leave room in every zone"
     numbers = {each: itertools.count(len(nodes.hosts[each])) for each in (*ours, *misfits)}

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from scheduler.cache import peers
+from scheduler.cache import label_index
 from scheduler.engine.eviction.search import Search
 from scheduler.model.selectors import Selector
 from tests.engine import crowded
@@ -101,8 +101,8 @@ def test_churn_costs_the_same_beside_ten_times_the_backlog():
 
 
 def test_indexes_shrink_with_the_pods_and_queries_that_filled_them(monkeypatch):
-    monkeypatch.setattr(peers, "_MAX_QUERIES", 4)
-    world = crowded.full(10, 30)
+    monkeypatch.setattr(label_index, "_MAX_KEYS", 4)
+    world = crowded.full(10, 30, 100)
     for i in range(20):
         labels = {f"key{i}": "x"}
         world.add(crowded.node("n0", 99, resources={f"example.com/r{i}": 1}))
@@ -110,4 +110,4 @@ def test_indexes_shrink_with_the_pods_and_queries_that_filled_them(monkeypatch):
         assert world.run()
         world.remove("p")
     assert set(world.cluster.shared.total) == {"cpu", "memory", "pods"}
-    assert len(world.cluster.placed.peers._by_label) == 4
+    assert len(world.cluster.placed.peers._index._by_label) == 4

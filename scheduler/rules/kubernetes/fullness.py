@@ -33,7 +33,7 @@ def scores(attempt: Attempt, _: Mask) -> Scores:
         np.floor(part, out=part)
         total += part if size.everywhere else part * size.listed
         counted = counted + (1 if size.everywhere else size.listed)
-    total /= np.maximum(counted, 1)
+    total /= counted if isinstance(counted, int) else np.maximum(counted, 1)
     return np.floor(total, out=total)
 
 

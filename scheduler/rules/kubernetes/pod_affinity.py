@@ -115,7 +115,7 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
     if not by_key:
         return None
     pull = _over_domains(cluster, by_key)
-    among_feasible = pull[feasible]
+    among_feasible = pull[feasible.nonzero()[0]]
     least, most = among_feasible.min(), among_feasible.max()
     result: Scores = np.floor(MAX_SCORE * ((pull - least) / (most - least))) if most > least else 0
     return result

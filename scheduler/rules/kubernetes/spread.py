@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cache.changes import POD_CHANGES, Change
-from scheduler.cache.columns import CEILING, Mask, Vector
+from scheduler.cache.columns import CEILING, Mask, Reals, Vector
 from scheduler.cache.peers import PodQuery
 from scheduler.model.constraints import Spread
 from scheduler.model.node import HOSTNAME_LABEL, ZONE_LABEL
@@ -65,7 +66,9 @@ def _hard_checks(attempt: Attempt, spread: Spread, keys: tuple[str, ...]) -> Ite
         )
 
     own = int(_selector(attempt.pod, spread).matches(attempt.pod.labels))
-    room = Room(spare[label.numbers], own, share, total=lambda crowd: crowd.matching(query) * counted.nodes)
+    room = Room(
+        spare.take(label.numbers), own, share, total=lambda crowd: crowd.matching(query) * counted.nodes
+    )
     yield Check.of_room(room, REASON, detail, (Watched(query, POD_CHANGES),))
 
 
@@ -78,27 +81,37 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
         spreads = tuple(Spread(key, skew, siblings) for key, skew in _DEFAULT_SKEWS if siblings != EVERYTHING)
     if not spreads:
         return None
-    scored = feasible & _keyed(attempt, keys)
-    if not scored.any():
+    scored = (feasible & _keyed(attempt, keys)).nonzero()[0]
+    if not len(scored):
         return 0
 
-    crowding = np.zeros(cluster.slots.size)
-    for spread in spreads:
-        label = cluster.nodes.label(spread.topology_key)
-        counts = cluster.placed.peers[_query(pod, spread)]
-        if spread.topology_key == HOSTNAME_LABEL:
-            domains = np.count_nonzero(scored)
-        else:
-            domains = np.count_nonzero(np.bincount(label.numbers[scored]))
-            counts = label.shared(counts * _counted(attempt, spread, keys).nodes)
-        crowding += (counts * math.log(domains + 2) + (spread.max_skew - 1)) * _keyed(
-            attempt, (spread.topology_key,)
-        )
-    crowding = np.floor(crowding + 0.5)
-    among_scored = crowding[scored]
-    least, most = among_scored.min(), among_scored.max()
-    result: Scores = np.floor(MAX_SCORE * (most + least - crowding) / most) if most else MAX_SCORE
-    return result * scored.astype(np.float64)
+    crowding = np.floor(
+        reduce(np.add, [_crowding(attempt, spread, keys, scored) for spread in spreads]) + 0.5
+    )
+    least, most = crowding.min(), crowding.max()
+    result = np.zeros(cluster.slots.size)
+    result[scored] = np.floor(MAX_SCORE * (most + least - crowding) / most) if most else MAX_SCORE
+    return result
+
+
+def _crowding(attempt: Attempt, spread: Spread, keys: tuple[str, ...], scored: Vector) -> Reals:
+    """On each of these slots. A node without the label adds nothing."""
+    cluster = attempt.cluster
+    label, counts = (
+        cluster.nodes.label(spread.topology_key),
+        cluster.placed.peers[_query(attempt.pod, spread)],
+    )
+    numbers = label.numbers[scored]
+    if spread.topology_key == HOSTNAME_LABEL:
+        crowding: Reals = counts[scored] * math.log(len(scored) + 2) + (spread.max_skew - 1)
+        return crowding if numbers.all() else crowding * (numbers > 0)
+    domains = np.count_nonzero(np.bincount(numbers))
+    by_domain: Reals = label.domain_sums(counts * _counted(attempt, spread, keys).nodes) * math.log(
+        domains + 2
+    )
+    by_domain += spread.max_skew - 1
+    by_domain[0] = 0
+    return by_domain.take(numbers)
 
 
 def labels_read(attempt: Attempt) -> Iterator[str]:

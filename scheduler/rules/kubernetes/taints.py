@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.cache.changes import Change
-from scheduler.cache.columns import Mask
+from scheduler.cache.columns import Mask, Vector
 from scheduler.model.node import Taint
 from scheduler.rules.matching import blocking, tainted_against, untolerated
 from scheduler.rules.rule import MAX_SCORE, Attempt, Check, Filter, Score, Scores, scaled_to_best
@@ -29,8 +29,12 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores:
     def soft(taints: tuple[Taint, ...]) -> int:
         return sum(each.effect == "PreferNoSchedule" for each in untolerated(shape, taints))
 
-    counts = nodes.memo.get(("soft taints", shape.tolerations_key), lambda: nodes.taints.apply(soft))
-    return MAX_SCORE - scaled_to_best(counts, feasible)
+    def build() -> Vector | None:
+        counts = nodes.taints.apply(soft)
+        return counts if counts.any() else None
+
+    counts = nodes.memo.get(("soft taints", shape.tolerations_key), build)
+    return MAX_SCORE if counts is None else MAX_SCORE - scaled_to_best(counts, feasible)
 
 
 FILTER = Filter("TaintToleration", checks, Change.NODE_TAINTS, node_local=True)
