@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import psutil
 
 from scheduler.sandbox.control_plane import ControlPlane
+from tests.bench.helm import stamped
 from tests.bench.mixed_cluster import MixedCluster
+from tests.bench.outages import Outage
 from tests.bench.placed_pods import add_placed_pods
 from tests.bench.processes import cpu_seconds
 from tests.bench.stored import store
@@ -26,7 +28,7 @@ class Clusters:
 
     @contextmanager
     def fresh(self, workload):
-        populate = self._mixed if isinstance(workload, MixedCluster) else self._populated
+        populate = {MixedCluster: self._mixed, Outage: self._outage}.get(type(workload), self._populated)
         with ControlPlane(etcd_data=populate(workload)) as plane:
             _wait_until_idle(plane)
             yield plane
@@ -50,6 +52,14 @@ class Clusters:
                 store(plane, _after_prerequisites(plane, cluster.surroundings) + cluster.placed)
                 plane.api.create_all(cluster.backlog)
                 plane.api.create_all(cluster.burst)
+                plane.save_etcd_data(data)
+        return data
+
+    def _outage(self, outage):
+        data = self._folder / outage.name
+        if not data.exists():
+            with ControlPlane(apiserver_flags=["--watch-cache=false"]) as plane:
+                store(plane, map(stamped, _after_prerequisites(plane, outage.stored(self.scaled))))
                 plane.save_etcd_data(data)
         return data
 

@@ -1,20 +1,17 @@
 """Time from creation to binding, for pods that arrive at a steady rate."""
 
-import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
-from scheduler.sandbox.api import changes
+from tests.bench.churn import key
 from tests.bench.verify import verify
+from tests.bench.waits import bind_a_first_pod, binding_times
 from tests.bench.workloads import EMPTY, small_pod
-from tests.support import objects
 
 PODS_PER_SECOND = 50
-# Neither contender asks for this form, so neither shares its cost.
-METADATA_EVENTS = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ def _create_steadily(api, pods):
     def create(pod):
         sent = time.monotonic()
         api.create(pod)
-        return pod["metadata"]["name"], sent
+        return key(pod), sent
 
     began = time.monotonic()
     with ThreadPoolExecutor(8) as pool:
@@ -40,23 +37,12 @@ def _create_steadily(api, pods):
         return dict(call.result() for call in calls)
 
 
-def _binding_times(watch, count):
-    arrivals = (change for change in changes(watch) if change["type"] == "ADDED")
-    return {
-        change["object"]["metadata"]["name"]: time.monotonic() for change in itertools.islice(arrivals, count)
-    }
-
-
 def measure_latency(plane, count, contender, command):
-    api = plane.api
+    api, pods = plane.api, [small_pod(number) for number in range(count)]
     running = contender.start(plane, command)
-    with api.watch("pods", fieldSelector="spec.nodeName!=", accept=METADATA_EVENTS) as watch:
-        api.create(objects.pod("first", "100m", "500Mi"))
-        running.process.wait_for(lambda: api.get("pods", "first")["spec"].get("nodeName"), "bind a first pod")
-        with ThreadPoolExecutor(1) as pool:
-            watching = pool.submit(_binding_times, watch, count + 1)
-            created = _create_steadily(api, [small_pod(number) for number in range(count)])
-            bound = watching.result()
+    bind_a_first_pod(api, running.process)
+    with binding_times(api, running.process, map(key, pods)) as bound:
+        created = _create_steadily(api, pods)
     running.stop()
     verify(api, EMPTY, count)
-    return Latency(*np.percentile([1000 * (bound[name] - created[name]) for name in created], [50, 99]))
+    return Latency(*np.percentile([1000 * (bound[pod] - created[pod]) for pod in created], [50, 99]))

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scheduler.sandbox.api import changes
 from tests.bench.churn import Churn, key
-from tests.bench.latency import METADATA_EVENTS
 from tests.bench.processes import peak_mib
 from tests.bench.round_robin import METADATA_ONLY
 from tests.bench.timeline import Timeline
 from tests.bench.verify_mixed import verify_mixed
+from tests.bench.waits import binding_times
 
 _BURST_CHURN_PER_SECOND = 10
 _STEADY_PER_SECOND = 20
@@ -88,29 +87,8 @@ def _last_event(api, timeline, count):
 
 def _steady_waits(api, timeline, churn, pods):
     """Milliseconds from each new pod's request until a watch shows it bound."""
-    bound = {}
-
-    def note_bindings(watch):
-        for change in changes(watch):
-            assert change["type"] != "ERROR", change
-            if change["type"] == "ADDED" and key(change["object"]) in pods:
-                bound[key(change["object"])] = time.monotonic()
-            if len(bound) == len(pods):
-                return
-
-    query = {
-        "fieldSelector": "spec.nodeName!=",
-        "resourceVersion": _waiting(api)["metadata"]["resourceVersion"],
-    }
-    with api.watch("pods", accept=METADATA_EVENTS, **query) as watch, ThreadPoolExecutor(1) as pool:
-        watching = pool.submit(note_bindings, watch)
-        try:
-            churn.run()
-            timeline.process.wait_for(watching.done, "bind the steady phase's pods", _STALL_TIMEOUT)
-        finally:
-            if not watching.done():
-                watch.shutdown()
-        watching.result()
+    with binding_times(api, timeline.process, pods) as bound:
+        churn.run()
     return [1000 * (bound[pod] - churn.created[pod]) for pod in pods]
 
 

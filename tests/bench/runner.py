@@ -18,6 +18,7 @@ _FIGURES = {
     "events_s": "events {:.1f} s later",
     "median_ms": "median {:.1f} ms",
     "p99_ms": "p99 {:.1f} ms",
+    "trouble_s": "the preemptors bound in {:.2f} s",
     "longest_pause_s": "longest pause {:.3f} s",
     "seconds": "{:.2f} s",
     "slowest_probe_s": "slowest probe {:.2f} s",

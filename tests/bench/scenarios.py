@@ -2,7 +2,7 @@
 
 import gc
 
-from tests.bench import workloads
+from tests.bench import outages, workloads
 from tests.bench.contenders import (
     KUBE_SCHEDULER,
     KUBE_SCHEDULER_EVERY_NODE,
@@ -103,6 +103,34 @@ def preemption_budgets(run):
     _preemption(run, workloads.GUARDED)
 
 
+def _outage(run, outage, preemptors_within=None):
+    def once(plane):
+        return outages.measure_outage(plane, outage, run.scaled, LOADLINE, run.command)
+
+    if ours := run.on_fresh(outage.name, outage, LOADLINE, once):
+        run.bar(f"{outage.name}: p99 seconds that a pod which fits waits", ours.p99_ms / 1000, "<", 1)
+        if preemptors_within:
+            what = f"{outage.name}: seconds until the preemptors are bound"
+            run.bar(what, ours.trouble_s, "<", preemptors_within)
+    _pause(run, outage.name, ours)
+
+
+def many_budgets(run):
+    """One urgent pod, on 300 full nodes whose pods are under 1,500 disruption budgets that allow nothing"""
+    _outage(run, outages.BUDGETS, preemptors_within=3)
+
+
+def gang_preemption(run):
+    """300 members that differ preempt on 2,000 full nodes, and 60 on 300 nodes under 40 disruption budgets"""
+    _outage(run, outages.LARGE_GANG)
+    _outage(run, outages.GUARDED_GANG)
+
+
+def backlog(run):
+    """Pods that fit, beside 50,000 distinct ones that cannot, on 50 full nodes"""
+    _outage(run, outages.BACKLOG)
+
+
 def policy(run):
     """5,000 pods with limits and a licence under every policy rule, against identical pods with no policy"""
     plain = run.burst(workloads.IDENTICAL, LOADLINE)
@@ -183,6 +211,7 @@ SCENARIOS = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         *(mixed, identical, distinct, helm, spread, anti_affinity, preemption, preemption_budgets),
+        *(many_budgets, gang_preemption, backlog),
         *(policy, gangs, fragmentation, latency, extender, plan, scale, relist),
     )
 }

@@ -18,6 +18,13 @@ from tests.support.objects import node, pod
 from tests.support.waiting import wait_until
 
 
+def bench(*arguments):
+    command = [sys.executable, "-m", "tests.bench", *arguments, "--runs=1", "--scale=0.01"]
+    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "contenders", "bars"),
     [
@@ -27,11 +34,13 @@ from tests.support.waiting import wait_until
     ],
 )
 def test_a_scenario_runs_its_contenders_and_judges_every_bar(arguments, contenders, bars):
-    command = [sys.executable, "-m", "tests.bench", *arguments.split(), "--runs=1", "--scale=0.01"]
-    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert re.findall(r"^  \S+: ([a-z-]+).* \d+ pods/s", result.stdout, re.MULTILINE) == contenders
-    assert len(re.findall(r"^  (met|MISSED) ", result.stdout, re.MULTILINE)) == bars
+    output = bench(*arguments.split())
+    assert re.findall(r"^  \S+: ([a-z-]+).* \d+ pods/s", output, re.MULTILINE) == contenders
+    assert len(re.findall(r"^  (met|MISSED) ", output, re.MULTILINE)) == bars
+
+
+def test_a_scenario_of_waits_judges_every_bar():
+    assert len(re.findall(r"^  (met|MISSED) ", bench("many-budgets", "--only=loadline"), re.MULTILINE)) == 3
 
 
 def test_a_seed_fixes_the_mixed_cluster():

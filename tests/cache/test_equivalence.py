@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from scheduler.analysis.overview.usage import policy_usage
+from scheduler.cache import peers
 from scheduler.cache.gangs import MINIMUM_LABEL, NAME_LABEL
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, REQUIRED, ZONE, namespace, node, pod, policy
@@ -131,8 +132,10 @@ def state(world, probes):
     }
 
 
+@pytest.mark.parametrize("few_pods", [0, 32], ids=["counts are followed", "counts are made anew"])
 @pytest.mark.parametrize("seed", range(40))
-def test_incremental_equals_fresh(seed):
+def test_incremental_equals_fresh(seed, few_pods, monkeypatch):
+    monkeypatch.setattr(peers, "_FEW_PODS", few_pods)
     rng, world, truth = random.Random(seed), World(POLICY), {}
     probes = [random_pod(rng, "probe") for _ in range(8)]
     for _ in range(6):

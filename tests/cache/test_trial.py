@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from scheduler.analysis.rehearsal import rehearsal
+from scheduler.cache import peers
 from scheduler.cache.holds import Hold
 from tests.cache.test_equivalence import POLICY, random_node, random_pod, state, step
 from tests.cache.test_storage import History
@@ -88,7 +89,8 @@ def check_a_trial(rng, world, depth=0):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_with_gangs_affinity_and_budgets(seed):
+def test_with_gangs_affinity_and_budgets(seed, monkeypatch):
+    monkeypatch.setattr(peers, "_FEW_PODS", 32 * (seed % 2))
     rng, world, truth = random.Random(seed), World(POLICY, disruption_budget("x", 1, {"app": "x"})), {}
     probes = [random_pod(rng, "probe") for _ in range(4)]
     for _ in range(5):

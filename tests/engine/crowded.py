@@ -127,11 +127,13 @@ def differing_members(count, cpu=3):
     return [pod(f"m{i}", cpu, f"{1000 + i}Mi", labels=labels, priority=100) for i in range(count)]
 
 
-def backlog(count, size=50):
-    """Full nodes, and distinct pods with anti-affinity and spread that are too large for what comes free."""
-    world = full(size, 32)
+def too_large(count):
+    """Distinct pods with anti-affinity and spread, which a few ended pods make no room for."""
     for i in range(count):
         labels = helm_labels(f"w{i // 10}")
         constraints = {"affinity": apart(labels, required=True), "topologySpreadConstraints": spread(labels)}
-        world.add(pod(f"w{i}", 16, f"{100 + i}Mi", labels=labels, **constraints))
-    return world
+        yield pod(f"w{i}", 16, f"{100 + i}Mi", labels=labels, **constraints)
+
+
+def backlog(count, size=50):
+    return full(size, 32).add(*too_large(count))

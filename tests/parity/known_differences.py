@@ -129,6 +129,7 @@ def _miscounting_spread():
             and selector.matches(other.labels)
             and bool(counted.nodes[slot])
         )
+        skew.room.total = None
         return labelled, skew
 
     def confirms_all_but_the_spread(search, candidate):

@@ -108,7 +108,7 @@ FAULTS = {
         for rule in DEFAULT_PROFILE.scores
         if rule.name not in OWN_RULES
     },
-    "nominations hold no room": _replacing(evaluation.Evaluation, "_respect_holds", lambda _: None),
+    "nominations hold no room": _replacing(evaluation, "respect_holds", lambda *_: None),
     **PREEMPTION_FAULTS,
 }
 

@@ -106,9 +106,8 @@ def _crowding(attempt: Attempt, spread: Spread, keys: tuple[str, ...], scored: V
         crowding: Reals = counts[scored] * math.log(len(scored) + 2) + (spread.max_skew - 1)
         return crowding if numbers.all() else crowding * (numbers > 0)
     domains = np.count_nonzero(np.bincount(numbers))
-    by_domain: Reals = label.domain_sums(counts * _counted(attempt, spread, keys).nodes) * math.log(
-        domains + 2
-    )
+    by_domain = label.domain_sums(counts * _counted(attempt, spread, keys).nodes).astype(np.float64)
+    by_domain *= math.log(domains + 2)
     by_domain += spread.max_skew - 1
     by_domain[0] = 0
     return by_domain.take(numbers)
