@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from scheduler.cache.columns import Mask
 from scheduler.model.record import PodRecord
 from scheduler.rules.rule import Room
 
@@ -13,3 +14,5 @@ class JointRoom(Room):
 
     spare_without: Callable[[int, Collection[PodRecord]], int] = field(kw_only=True)
     """One slot's spare once these pods have left it, with holds respected."""
+    may_shrink: Mask = field(kw_only=True)
+    """The nodes where a pod's leaving can take from `spare`."""

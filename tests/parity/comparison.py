@@ -5,40 +5,40 @@ from collections import Counter
 
 def differences(ours, theirs):
     """Pairs of an aspect and a description."""
-
-    def unequal(aspect, own, other):
-        return [(aspect, f"Loadline: {own}\nkube-scheduler: {other}")] if own != other else []
-
-    found = unequal("feasible nodes", sorted(ours.feasible), sorted(theirs.feasible))
-    found += _short_cut(ours, theirs, unequal)
+    found = _unequal("feasible nodes", sorted(ours.feasible), sorted(theirs.feasible))
+    found += short_cut_differences(ours, theirs)
     if found:
-        return found + unequal("message", ours.message, theirs.message)
+        return found + _unequal("message", ours.message, theirs.message)
     if theirs.message:
-        return unequal("message", ours.message, theirs.message) + _preemption(ours, theirs, unequal)
+        return _unequal("message", ours.message, theirs.message) + _preemption(ours, theirs)
     totals = Counter()
     for rule in sorted(ours.scores.keys() | theirs.scores.keys()):
         # A rule that does not apply and one that gives every node 0 come to the same.
         own, other = (_above_zero(each.scores.get(rule, {})) for each in (ours, theirs))
-        found += unequal(f"{rule} score", own, other)
+        found += _unequal(f"{rule} score", own, other)
         totals.update(other)
     if totals[ours.node] != totals[theirs.node]:
-        found += unequal("node", ours.node, theirs.node)
+        found += _unequal("node", ours.node, theirs.node)
     return found
 
 
-def _short_cut(ours, theirs, unequal):
+def short_cut_differences(ours, theirs):
     """A streak leaves out the scores that every node shares."""
     if ours.short_cut is None:
         return []
     totals = {node: sum(each.get(node, 0) for each in theirs.scores.values()) for node in theirs.feasible}
-    return unequal("a streak's totals", *map(_behind_the_best, (ours.short_cut, totals)))
+    return _unequal("a streak's totals", *map(_behind_the_best, (ours.short_cut, totals)))
+
+
+def _unequal(aspect, own, other):
+    return [(aspect, f"Loadline: {own}\nkube-scheduler: {other}")] if own != other else []
 
 
 def _behind_the_best(totals):
     return {node: max(totals.values()) - total for node, total in sorted(totals.items())}
 
 
-def _preemption(ours, theirs, unequal):
+def _preemption(ours, theirs):
     tied = {node for node in ours.ambiguous if ours.victims.get(node) != theirs.victims.get(node)}
 
     def victims(answer):
@@ -46,11 +46,11 @@ def _preemption(ours, theirs, unequal):
             node: "a tie" if node in tied else sorted(keys) for node, keys in sorted(answer.victims.items())
         }
 
-    if found := unequal("victims", victims(ours), victims(theirs)):
+    if found := _unequal("victims", victims(ours), victims(theirs)):
         return found
     if tied or (ours.victims and ours.costs.get(ours.node) == ours.costs.get(theirs.node)):
         return []
-    return unequal("nominated node", ours.node, theirs.node)
+    return _unequal("nominated node", ours.node, theirs.node)
 
 
 def _above_zero(scores):

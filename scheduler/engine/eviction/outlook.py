@@ -8,6 +8,7 @@ from scheduler.cache.columns import Mask, Reals, Vector
 from scheduler.cache.presence import Crowd
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.quantity import PODS
+from scheduler.rules.joint_room import JointRoom
 from scheduler.rules.rule import Check, Room
 
 _MAX_PRIORITIES = 8
@@ -65,13 +66,14 @@ def _once_gone(check: Check, crowd: Crowd) -> tuple[Mask, Mask | None]:
     room = check.room
     if room is None or (room.shared and not can_cover(room, crowd)):
         return check.refused, None
+    if isinstance(room, JointRoom):
+        return np.zeros_like(check.refused), check.refused | room.may_shrink
     if check.resolvable and not check.refused.any():
         return check.refused, None
     total = room.total(crowd) if room.total and not room.shared else None
     if total is None:
-        return np.zeros_like(check.refused), check.refused if check.resolvable else np.ones_like(
-            check.refused
-        )
+        nowhere = np.zeros_like(check.refused)
+        return nowhere, check.refused if check.resolvable else ~nowhere
     if not check.resolvable:
         return check.refused, total < 0
     return room.lacking(room.spare + total), None

@@ -80,7 +80,8 @@ def _check(
             f"and the pod adds {len(own) - mounted[slot]}"
         )
 
-    return Check.of_room(JointRoom(spare, len(own), share, spare_without=spare_without), REASON, detail)
+    room = JointRoom(spare, len(own), share, spare_without=spare_without, may_shrink=mounted > 0)
+    return Check.of_room(room, REASON, detail)
 
 
 def _expected(attempt: Attempt) -> dict[str, list[PodRecord]]:
