@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 Guard = Callable[[], bool]
 
 _CONCURRENCY = 64
-_BUSY_FROM = 8
 _MAX_RETRY_SECONDS = 5.0
 # The API server abandons a request after a minute, so by then one with no reply can no longer land.
 _SETTLE_SECONDS = 70.0
@@ -104,7 +103,7 @@ class Binder:
 
     def _count(self, change: int) -> None:
         self.queued += change
-        self._reporter.give_way(self.queued >= _BUSY_FROM)
+        self._reporter.give_way(change)
         # Deciding in batches keeps the columns in the processor's cache.
         if change < 0 and self.queued <= 3 * _CONCURRENCY // 2:
             self._on_progress()

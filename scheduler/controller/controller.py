@@ -202,6 +202,5 @@ class Controller:
             # With a binding still in doubt, the Lease is left to expire, which gives it time to land.
             if self._elector and self._synced:
                 await self._elector.release()
-        self._reporter.give_way(False)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._reporter.drained(), _EVENT_DRAIN_SECONDS)
+            await asyncio.wait_for(self._reporter.drain(), _EVENT_DRAIN_SECONDS)

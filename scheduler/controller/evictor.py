@@ -16,7 +16,7 @@ from scheduler.model.record import PREEMPTED_REASON
 
 log = logging.getLogger(__name__)
 
-_CONCURRENCY = 16
+_CONCURRENCY = 32
 _RETRY_SECONDS = 0.5
 
 
@@ -41,8 +41,7 @@ class Evictor:
 
         while is_needed():
             try:
-                async with self._slots:
-                    reply = await self._mark_and_delete(eviction, is_needed)
+                reply = await self._in_turn(eviction, is_needed)
             except NoReply:
                 pass
             else:
@@ -58,6 +57,14 @@ class Evictor:
             await asyncio.sleep(_RETRY_SECONDS)
         self._engine.cluster.set_evicting(victim, False)
         return self._on_progress()
+
+    async def _in_turn(self, eviction: Evict, guard: Callable[[], bool]) -> Reply:
+        self._reporter.give_way(1)
+        try:
+            async with self._slots:
+                return await self._mark_and_delete(eviction, guard)
+        finally:
+            self._reporter.give_way(-1)
 
     async def _mark_and_delete(self, eviction: Evict, guard: Callable[[], bool]) -> Reply:
         victim = eviction.victim

@@ -1,4 +1,4 @@
-"""The second lane: pod conditions and events. It yields to bindings, and is not starved by them."""
+"""The second lane: pod conditions and events. It yields to bindings and evictions, and is not starved."""
 
 import asyncio
 import logging
@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
 _WORKERS = 16
-# While bindings are busy, one worker writes this often.
+_BUSY_FROM = 8
+# While that many bindings and evictions are under way, one worker writes this often.
 _TRICKLE_SECONDS = 0.1
 # Past this backlog the lane stops yielding, and past the next it drops the oldest event.
 _URGENT_BACKLOG = 10_000
@@ -50,7 +51,7 @@ class Reporter:
         self._may_hurry.set()
         self._idle = asyncio.Event()
         self._idle.set()
-        self._busy_workers = 0
+        self._busy_workers = self._urgent_calls = 0
         self._turn = False
 
     @property
@@ -71,13 +72,16 @@ class Reporter:
         self._events.append(event)
         self._wake()
 
-    def give_way(self, bindings_busy: bool) -> None:
-        if bindings_busy and len(self._events) < _URGENT_BACKLOG:
+    def give_way(self, calls: int) -> None:
+        """So many more bindings or evictions are under way, or fewer."""
+        self._urgent_calls += calls
+        if self._urgent_calls >= _BUSY_FROM and len(self._events) < _URGENT_BACKLOG:
             self._may_hurry.clear()
         else:
             self._may_hurry.set()
 
-    async def drained(self) -> None:
+    async def drain(self) -> None:
+        self._may_hurry.set()
         await self._idle.wait()
 
     async def run(self) -> None:

@@ -23,6 +23,8 @@ from yarl import URL
 from scheduler.kube.credentials import Credentials, Login
 from scheduler.telemetry import api_metrics
 
+# Each takes milliseconds of the event loop, and a burst would begin some sixty in one turn.
+_HANDSHAKES_AT_ONCE = 8
 _CONNECT_TIMEOUT = aiohttp.ClientTimeout(connect=10)
 _LONGEST_PAUSE = 10.0
 _FAILURES = (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError)
@@ -81,8 +83,13 @@ class Refused(Exception):
 class _Pool:
     def __init__(self, qps: float = 0) -> None:
         self.connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
+        self._connecting = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
         self.spacing = 1 / qps if qps else 0.0
         self.next_turn = 0.0
+
+    async def connect(self, to: aiohttp.ClientRequest) -> Connection:
+        async with self._connecting:
+            return await self.connector.connect(to, [], _CONNECT_TIMEOUT)
 
     async def wait_turn(self) -> None:
         now = time.monotonic()
@@ -141,7 +148,7 @@ class ApiClient:
         connection = None
         try:
             async with asyncio.timeout(timeout):
-                connection = await pool.connector.connect(route.connect_to, [], _CONNECT_TIMEOUT)
+                connection = await pool.connect(route.connect_to)
                 request = _request(route, method, path, params, body, content_type)
                 status, retry_after, content = await _exchange(connection, request, guard)
                 reply = Reply(status, await content.read(), retry_after)
@@ -164,7 +171,7 @@ class ApiClient:
         route = self._current_route()
         connection = None
         try:
-            connection = await pool.connector.connect(route.connect_to, [], _CONNECT_TIMEOUT)
+            connection = await pool.connect(route.connect_to)
             status, retry_after, content = await _exchange(connection, _request(route, "GET", path, params))
             api_metrics.requests("GET", status).inc()
             if status != 200:
