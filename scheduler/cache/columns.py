@@ -90,12 +90,13 @@ class Ledger:
 
     def add(self, slot: int, amounts: Mapping[str, int], sign: int) -> None:
         for resource, amount in amounts.items():
-            sums = self._exact.setdefault(resource, {})
+            sums = self._exact.get(resource) or self._exact.setdefault(resource, {})
             total = sums[slot] = sums.get(slot, 0) + sign * amount
+            capped = total if total < CEILING else CEILING
             if column := self._integers.get(resource):
-                column.values[slot] = min(total, CEILING)
+                column.values[slot] = capped
             if column := self._reals.get(resource):
-                column.values[slot] = min(total, CEILING)
+                column.values[slot] = capped
             if not total:
                 del sums[slot]
                 if not sums:

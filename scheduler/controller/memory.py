@@ -12,12 +12,12 @@ import sys
 import time
 
 _TIDY_SECONDS = 60.0
-_LOOK_SECONDS = 0.2
+_LOOK_SECONDS = 0.05
 # Too little work to make many objects. An idle process is spared the counting.
-_LOOK_AFTER_CPU_SECONDS = 0.1
-_MOST_UNFROZEN = 30_000
+_LOOK_AFTER_CPU_SECONDS = 0.025
+_MOST_UNFROZEN = 10_000
 # About twice as many as the largest cluster's first list takes.
-_FREEZES_PER_CHECK = 50
+_FREEZES_PER_CHECK = 200
 _GROWTH_TO_THAW = 1.1
 
 

@@ -242,8 +242,13 @@ class Engine:
         return bool(gang and gang.placed and (self.cluster.gangs.shortfall(gang) or 0) > 0)
 
     def _has_undeleted_victims(self, pod: PodRecord) -> bool:
-        leaving = leaving_for(self.cluster, pod, self.cluster.holds.nomination(pod))
-        return not all(each.terminating for each in leaving)
+        """Its own, or those of the rest of its gang."""
+        holds, gang = self.cluster.holds, gang_key(pod)
+        node = holds.nomination(pod)
+        if gang and node:
+            undeleted = (each for each in self.cluster.leaving if not each.terminating)
+            return any(gang_key(heir) == gang for each in undeleted for heir in holds.on.get(each.slot, ()))
+        return not all(each.terminating for each in leaving_for(self.cluster, pod, node))
 
     def _reconsider(self, key: str | None) -> None:
         """Deciding one waiting member decides them all."""

@@ -170,3 +170,27 @@ def test_under_churn_no_node_is_overfilled_and_no_pod_is_forgotten(seeds):
         waiting = [entry for pod, entry in world.engine.queue.entries.items() if not pod.placed]
         assert {entry.state for entry in waiting} <= {State.UNSCHEDULABLE}, seed
         assert [name for name in overslept(world) if name.startswith("p")] == [], seed
+
+
+def test_a_gang_that_awaits_its_victims_is_not_searched_in_vain_and_holds_nobody_up():
+    world = two_nodes(*members(2))
+    run_slowly(world)
+    assert sorted(world.evicted) == ["x", "y"]
+
+    def searches():
+        world.now += 2
+        found = []
+        while begun := world.engine.decide():
+            for search in [step for step in begun[1] if isinstance(step, LongSearch)]:
+                found.append(search.is_final)
+                result = search.run()
+                if len(found) == 1:
+                    world.add(node("tiny", "1m"))
+                world.engine.search_line.finish(result)
+        return found
+
+    world.remove("x")
+    assert searches() == []
+    world.terminate("y")
+    assert set(searches()) == {False}
+    assert sorted(world.evicted) == ["x", "y"]

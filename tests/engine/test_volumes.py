@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.cache.storage.store import Storage
 from tests.support.engine import World
-from tests.support.objects import HOSTNAME, ZONE, node
+from tests.support.objects import HOSTNAME, REQUIRED, ZONE, node
 from tests.support.storage import (
     DRIVER,
     attachment,
@@ -246,3 +246,12 @@ def test_a_gang_takes_volumes_for_all_or_for_none():
         ("w", "b"),
         ("z", "b"),
     ]
+
+
+def test_a_node_is_blamed_on_the_limit_that_a_victim_with_the_same_volume_kept_the_pod_within():
+    apart = {"labelSelector": {"matchLabels": {"app": "q"}}, "topologyKey": HOSTNAME}
+    affinity = {"podAntiAffinity": {REQUIRED: [apart]}}
+    placed = low("o", "x"), user("q", "y", node="a", priority=9, labels={"app": "q"})
+    world = world_of("a", *ONE_SLOT, attachment("pv-x", "a"), *placed)
+    assert world.add(user("p", "x", priority=5, affinity=affinity)).run() == {}
+    assert world.waits["p"].message.endswith("available: 1 node(s) exceed max volume count.")

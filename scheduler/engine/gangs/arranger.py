@@ -69,6 +69,9 @@ class Arranger:
             if enough and not strategy.domain:
                 continue
             arrangement = self._run(strategy, searcher)
+            # Where no member fits alone, no other order can help.
+            if not (searcher or arrangement.slots or strategy.domain):
+                return arrangement
             if len(arrangement.slots) < self.need:
                 short.append(arrangement)
             elif not searcher:

@@ -74,7 +74,7 @@ class GangPlacer:
 
         if not (finding and isinstance(found := finding.result, Proposal)):
             return search()
-        if found.cleared and not (finding.is_current or finding.is_final):
+        if found.cleared and found.cleared.all_victims and not (finding.is_current or finding.is_final):
             found = search(found)
         return found if found.fits or found.cleared or found.turn else search()
 
