@@ -46,6 +46,13 @@ class Shape:
     selection_key: bytes
     tolerations_key: bytes
 
+    @property
+    def local_key(self) -> bytes:
+        """As `key`, without the namespace and the terms about other pods."""
+        affinity = {"nodeAffinity": self.spec.affinity.get("nodeAffinity")}
+        spec = msgspec.structs.replace(self.spec, affinity=affinity, topology_spread_constraints=())
+        return _encode((spec, self.unsupported))
+
     def with_constraints(self, constraints: Constraints) -> "Shape":
         return replace(self, constraints=constraints, selection_key=_selection_key(self.spec, constraints))
 

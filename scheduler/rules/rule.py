@@ -122,7 +122,10 @@ class Filter(NamedTuple):
     reports_all: bool = False
     """Whether a node that fails several of its checks is counted under each, or under the first."""
     node_local: bool = False
-    """A replica placed on one node changes its answer for no other, and there only by its `Room`'s need."""
+    """A replica placed on one node changes its answer for no other, and there only by its `Room`'s need.
+
+    It reads neither the pod's labels, nor its namespace, nor its terms about other pods.
+    """
     allocator: type[Allocator[Any]] | None = None
     """If it says where an allocator can serve the pod. It then runs only for pods that need that one."""
     labels_read: Callable[[Attempt], Iterable[str]] | None = None

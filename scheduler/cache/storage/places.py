@@ -39,7 +39,9 @@ class PlaceCounts(Generic[K]):
             self._nodes_token, self._not_summed = token, self.by_place
             self._sums = np.zeros(nodes.slots.size, np.int64)
         for place, amount in self._not_summed.items():
-            self._sums[locate(nodes, place)] += amount
+            slots = locate(nodes, place)
+            # One slot is ten times quicker to reach by its number than by a list.
+            self._sums[slots[0] if len(slots) == 1 else slots] += amount
         self._not_summed = {}
         return self._sums
 

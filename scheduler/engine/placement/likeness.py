@@ -13,17 +13,14 @@ def likeness(cluster: Cluster, pod: PodRecord, profile: Profile, also_read: Iter
 
     Labels that no filter reads are left out, since each member of a Job or a StatefulSet has its own.
     """
-    if pod in cluster.holds or pod.demand is not pod.shape.demand:
-        return pod
     read = _labels_read(cluster, pod, profile).union(also_read)
-    return (
-        pod.shape.key,
-        pod.is_add_on,
-        gang_key(pod),
-        pod.owner if cluster.holds else None,
-        *[cluster.allocator(kind).needs(pod) for kind in profile.allocators],
-        *[(key, pod.labels[key]) for key in sorted(read.intersection(pod.labels))],
-    )
+    labels = [(key, pod.labels[key]) for key in sorted(read.intersection(pod.labels))]
+    return pod.shape.key, _beside_its_shape(cluster, pod, profile), *labels
+
+
+def local_likeness(cluster: Cluster, pod: PodRecord, profile: Profile) -> Hashable:
+    """The same for the rules that look at one node alone, to which the releases of one chart are alike."""
+    return pod.shape.local_key, _beside_its_shape(cluster, pod, profile.node_local)
 
 
 def likenesses(cluster: Cluster, pods: list[PodRecord], profile: Profile) -> dict[PodRecord, Hashable]:
@@ -31,6 +28,17 @@ def likenesses(cluster: Cluster, pods: list[PodRecord], profile: Profile) -> dic
     examples = {pod.shape: pod for pod in pods}.values()
     read = {key for pod in examples for key in _labels_read(cluster, pod, profile)}
     return {pod: likeness(cluster, pod, profile, read) for pod in pods}
+
+
+def _beside_its_shape(cluster: Cluster, pod: PodRecord, profile: Profile) -> Hashable:
+    if pod in cluster.holds or pod.demand is not pod.shape.demand:
+        return pod
+    return (
+        pod.is_add_on,
+        gang_key(pod),
+        pod.owner if cluster.holds else None,
+        *[cluster.allocator(kind).needs(pod) for kind in profile.allocators],
+    )
 
 
 def _labels_read(cluster: Cluster, pod: PodRecord, profile: Profile) -> set[str]:

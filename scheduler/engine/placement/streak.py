@@ -11,7 +11,7 @@ import numpy as np
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Reals
 from scheduler.engine.placement.held_room import respect_holds
-from scheduler.engine.placement.likeness import likeness
+from scheduler.engine.placement.likeness import local_likeness
 from scheduler.engine.placement.ranking import best_of, weighted_scores
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile, checks_of
@@ -90,7 +90,7 @@ class Streak:
 
     def _mark(self, pod: PodRecord) -> object:
         cluster = self._cluster
-        return cluster.version, likeness(cluster, pod, self._local_rules)
+        return cluster.version, local_likeness(cluster, pod, self._local_rules)
 
 
 def _checks(attempt: Attempt) -> list[tuple[Filter, Check]]:

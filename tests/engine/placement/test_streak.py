@@ -13,6 +13,7 @@ from scheduler.rules.profile import Profile
 from scheduler.rules.registry import DEFAULT_PROFILE
 from scheduler.rules.volumes import binding, limits, zone
 from tests.cache.test_equivalence import random_pod
+from tests.engine import crowded
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy
 from tests.support.storage import DRIVER, bound, claim, csi_node, gce, storage_class, user
@@ -84,6 +85,13 @@ def random_template(rng):
     )
 
 
+def release(rng):
+    """Asks the same of a node as any other, and has its own terms about pods."""
+    spec = random_pod(rng, "")["spec"]
+    terms = {key: spec[key] for key in ("affinity", "topologySpreadConstraints") if key in spec}
+    return pod("", "200m", labels={"app": rng.choice("xy")}, **terms)
+
+
 def follow_replicas(seed, all_waiting, profile=DEFAULT_PROFILE):
     """Whether each short cut gave a whole evaluation's answer."""
     rng = random.Random(seed)
@@ -91,6 +99,7 @@ def follow_replicas(seed, all_waiting, profile=DEFAULT_PROFILE):
     streak = Streak(world.cluster, profile)
     templates = [pod("", "100m"), *(random_template(rng) for _ in range(5))]
     replicas = [template for template in templates for _ in range(rng.randrange(3, 25))]
+    replicas += (release(rng) for _ in range(12))
     replicas = [each | {"metadata": each["metadata"] | {"name": f"p{i}"}} for i, each in enumerate(replicas)]
     if all_waiting:
         world.add(*replicas)
@@ -118,6 +127,17 @@ def follow_replicas(seed, all_waiting, profile=DEFAULT_PROFILE):
 def test_a_streak_ranks_nodes_as_an_evaluation_does(seed, all_waiting):
     short_cuts = list(follow_replicas(seed, all_waiting))
     assert all(short_cuts) and len(short_cuts) >= 2
+
+
+def test_releases_of_one_chart_make_a_streak():
+    world, make = crowded.helm_releases(5)
+    streak = Streak(world.cluster, DEFAULT_PROFILE)
+    same = {"containers": [container(cpu=1)]}
+    world.add(*(each | {"spec": each["spec"] | same} for each in map(make, range(2))))
+    first, second = list(world.engine.queue.entries)
+    world.cluster.place(first, 0)
+    streak.placed(first, 0)
+    assert streak.totals(second) is not None
 
 
 # Within a streak these answers cannot change: its pods share their claims, and nothing is held.
