@@ -23,8 +23,9 @@ from scheduler.cache.gangs import Gangs
 from scheduler.cache.holds import Hold, Holds
 from scheduler.cache.memo import Memo
 from scheduler.cache.nodes import NodeRecord, Nodes
-from scheduler.cache.presence import Presence
+from scheduler.cache.presence import EVERYWHERE, Presence
 from scheduler.cache.shared_use import SharedUse
+from scheduler.cache.touches import Touches
 from scheduler.cache.trial import UndoLog
 from scheduler.cache.workloads import Workloads
 from scheduler.model.meta import Object
@@ -65,6 +66,7 @@ class Cluster:
         self.gangs = Gangs()
         self.allocators = [each(slots) for each in allocators]
         self.census = Census()
+        self.touches = Touches(slots)
         self.arrivals = 0
         """How many steps of `revision` only added a pod that is on no node."""
         self.revision = 0
@@ -120,6 +122,7 @@ class Cluster:
             self.shared.set_budgets(self.policy.budgets, self.workloads.namespaces)
             self.nodes.memo.clear()
             self.daemon_memo.clear()
+            self._touch(EVERYWHERE)
             self._note(Change.POLICY)
 
     def put_node(self, name: str, node: NodeRecord | None) -> None:
@@ -292,10 +295,12 @@ class Cluster:
         self._undo.record(self._set_hold, pod, self.holds.get(pod))
         if pod in self.holds:
             stand_in = self.holds.drop(pod)
+            self._touch(stand_in.slot)
             if frees:
                 self._news.left(stand_in)
         if hold:
             self.holds.add(pod, hold, slot, needy=bool(self.needs(pod)))
+            self._touch(slot)
 
     def _take(self, allocator: Allocator[Any], pod: PodRecord, allocation: object) -> None:
         self._undo.record(self._give_back, allocator, pod)
@@ -312,6 +317,7 @@ class Cluster:
         self._undo.record(self._set_node, slot, self.nodes.records.get(slot))
         if change := self.nodes.put(slot, node):
             self.daemon_memo.clear()
+            self._touch(slot)
             self._note(change)
             self._news.nodes[slot] = self._news.nodes.get(slot, 0) | int(change)
 
@@ -378,6 +384,11 @@ class Cluster:
         if pod.leaving:
             (self.leaving.add if sign > 0 else self.leaving.remove)(pod)
         self.shared.count(pod, sign)
+        self._touch(slot)
+
+    def _touch(self, where: int | slice) -> None:
+        if not self._undo.open:
+            self.touches.add(where)
 
     def _note(self, change: Change) -> None:
         self._news.kinds |= int(change)

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import Selector
@@ -43,8 +44,8 @@ class LabelIndex:
         if not replicas:
             self._file(self._replicas.pop(key), -1)
 
-    def matching(self, selector: Selector, namespaces: Collection[str] | None) -> list[Replicas]:
-        """In these namespaces, or with None in all."""
+    def candidates(self, selector: Selector, namespaces: Collection[str] | None) -> list[Replicas]:
+        """Those that might match, in these namespaces or with None in all."""
         names = self._by_namespace if namespaces is None else namespaces
         fewest = [self._by_namespace[name] for name in names if name in self._by_namespace]
         size, narrowing = sum(map(len, fewest)), fewest if len(fewest) == 1 else []
@@ -58,12 +59,7 @@ class LabelIndex:
             if (its_size := sum(map(len, labelled))) < size:
                 fewest, size = labelled, its_size
         narrowing = sorted(narrowing, key=len)
-        return [
-            each
-            for candidates in fewest
-            for each in candidates.intersection(*narrowing)
-            if (namespaces is None or each.namespace in namespaces) and selector.matches(each.labels)
-        ]
+        return list(chain.from_iterable(each.intersection(*narrowing) for each in fewest))
 
     def _file(self, replicas: Replicas, sign: int) -> None:
         _file(self._by_namespace, replicas.namespace, replicas, sign)

@@ -1,8 +1,9 @@
 """Per-node counts of placed pods by their labels, and of the affinity terms that they carry."""
 
+import math
 from collections import OrderedDict
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ from scheduler.model.selectors import Labels, Selector
 _MAX_QUERIES = 512
 # Counting this many anew is cheaper than following them.
 _FEW_PODS = 32
+_FEW_CANDIDATES = 256
+# About 10 ms of work.
+_PODS_IN_A_HURRY = 10_000
+_PODS_A_STEP = 1000
 
 
 class PodQuery(NamedTuple):
@@ -52,6 +57,13 @@ class Carried(NamedTuple):
     standing: Standing | None = None
 
 
+class TooManyPods(Exception):
+    """Counting them at once would take long."""
+
+    def __init__(self, query: PodQuery) -> None:
+        self.query = query
+
+
 class PodCounts:
     """A query that matches many pods gets a column, which then follows the pods."""
 
@@ -62,6 +74,8 @@ class PodCounts:
         self._queries: SelectorIndex[PodQuery] = SelectorIndex()
         self._few = Memo(16)
         """The slots of the others' pods, until any pod moves."""
+        self._unfinished: dict[PodQuery, Column] = {}
+        self._patience = math.inf
 
     def __getitem__(self, query: PodQuery) -> Vector:
         if (slots := self._few.find(query)) is not None:
@@ -69,10 +83,13 @@ class PodCounts:
         if column := self._counts.get(query):
             self._counts.move_to_end(query)
             return column.values
-        pods = list(chain.from_iterable(self._index.matching(query.selector, query.namespaces)))
+        candidates = self._index.candidates(query.selector, query.namespaces)
+        self._go_through(len(candidates), query)
+        pods = [pod for each in candidates if query.selects(each.namespace, each.labels) for pod in each]
+        self._go_through(len(pods), query)
         slots = np.array([pod.slot for pod in pods if query.covers(pod)], np.int64)
         counts = np.bincount(slots, minlength=self._slots.size)
-        if len(pods) <= _FEW_PODS:
+        if len(pods) <= _FEW_PODS and len(candidates) <= _FEW_CANDIDATES:
             self._few.get(query, lambda: slots)
         else:
             self._follow(query, counts)
@@ -84,6 +101,37 @@ class PodCounts:
         for query in self._queries.candidates(pod.namespace, pod.labels):
             if query.matches(pod):
                 self._counts[query].values[pod.slot] += sign
+        for query, column in self._unfinished.items():
+            column.values[pod.slot] += sign * query.matches(pod)
+
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """Inside, a query raises `TooManyPods` once counting has gone through too many."""
+        outer, self._patience = self._patience, _PODS_IN_A_HURRY
+        try:
+            yield
+        finally:
+            self._patience = outer
+
+    def count_in_steps(self, query: PodQuery, pods_on: Mapping[int, Collection[PodRecord]]) -> Iterator[None]:
+        """Gives the query its column. Pods may come and go between the steps."""
+        column, seen = self._unfinished.setdefault(query, self._slots.column()), 0
+        try:
+            for slot in list(pods_on):
+                pods = pods_on.get(slot, ())
+                column.values[slot] = sum(map(query.matches, pods))
+                if (seen := seen + len(pods)) > _PODS_A_STEP:
+                    seen = 0
+                    yield None
+        finally:
+            del self._unfinished[query]
+        if query not in self._counts:
+            self._follow(query, column.values)
+
+    def _go_through(self, pods: int, query: PodQuery) -> None:
+        self._patience -= pods
+        if self._patience < 0:
+            raise TooManyPods(query)
 
     def _follow(self, query: PodQuery, counts: Vector) -> None:
         column = self._counts[query] = self._slots.column()

@@ -114,7 +114,7 @@ class Decider:
         except OSError as error:
             return self._fail(underway.pod, error)
         precedence = _PRECEDENCE_SECONDS * (1 - self._precedence.spent(now))
-        self._paused_until = float("inf") if search.is_final else now + precedence
+        self._paused_until = float("inf") if search.is_exclusive else now + precedence
         self._search = asyncio.create_task(self._await(fork, underway.pod, now, underway.seconds))
         underway.seconds = 0.0
         return None

@@ -8,12 +8,14 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold
 from scheduler.cache.nodes import NodeRecord
-from scheduler.engine.decisions import Decision, Evict, Steps, Wait
+from scheduler.cache.peers import PodQuery, TooManyPods
+from scheduler.engine.decisions import SCHEDULER_ERROR, Decision, Evict, Steps, Wait
 from scheduler.engine.eviction.leaving import leaving_for
 from scheduler.engine.gangs.placer import GangPlacer
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placer import Placer
 from scheduler.engine.searches import Finding, LongSearch
+from scheduler.engine.waiting.entry import Entry
 from scheduler.engine.waiting.queue import Queue
 from scheduler.engine.waiting.search_line import SearchLine
 from scheduler.model.meta import Object
@@ -27,6 +29,9 @@ from scheduler.rules.registry import DEFAULT_PROFILE
 # A gang member's room outlasts a passing refusal, but not one that keeps coming.
 _REFUSALS_THAT_KEEP_ROOM = 3
 _EVICTION_PATIENCE_SECONDS = 1.0
+# With more, the first would be forgotten before the last was counted.
+_MOST_SLOW_COUNTS = 200
+_TOO_MANY_TERMS = f"over {_MOST_SLOW_COUNTS} of its affinity and spread terms each select thousands of pods"
 
 Step = Decision | LongSearch | None
 
@@ -204,9 +209,13 @@ class Engine:
                 paused = self._clock()
                 yield step
                 began += self._clock() - paused
+            entry.slow_counts = 0
         except LongSearch as search:
-            if self.search_line.join(pod, search):
+            if self.search_line.join(pod):
                 yield search
+        except TooManyPods as many:
+            in_vain = False
+            yield from self._count_first(entry, many.query)
         except Exception as error:
             # One odd pod must not stop the others.
             self.not_bound(pod, refused=False)
@@ -222,13 +231,33 @@ class Engine:
         if self._is_overtaken:
             self._reconsider(gang)
 
+    def _count_first(self, entry: Entry, query: PodQuery) -> Steps:
+        """Counts the pods that one of its selectors matches, and has it decided anew."""
+        entry.slow_counts += 1
+        if entry.slow_counts > _MOST_SLOW_COUNTS:
+            entry.slow_counts = 0
+            self.queue.back_off(entry.pod)
+            yield Wait(entry.pod, SCHEDULER_ERROR, _TOO_MANY_TERMS)
+            return
+        yield from self.cluster.placed.peers.count_in_steps(query, self.cluster.pods_on)
+        if entry.pod in self.queue.entries and not entry.pod.placed:
+            self.queue.add(entry.pod, first=entry.resumes_first)
+
     def _back_off(self, pod: PodRecord) -> None:
         if pod in self.queue.entries:
             self.queue.back_off(pod)
 
     def _decide(self, pod: PodRecord, finding: Finding | None) -> Steps:
         gang = self.cluster.gangs.of(pod)
-        return self._gang_placer.decide(gang, pod, finding) if gang else self._placer.decide(pod, finding)
+        with self.search_limit.hurried():
+            if not gang:
+                return self._placer.decide(pod, finding)
+            if self.search_limit.seconds is not None and not finding:
+                # Its steps cannot stop to count, so what one member needs is counted before.
+                evaluation = self.evaluate(pod)
+                if evaluation.fits:
+                    evaluation.scores()
+            return self._gang_placer.decide(gang, pod, finding)
 
     def _put_object(self, kind: str, key: str, obj: Object | None) -> None:
         before = self.cluster.gangs.groups.get(key)

@@ -17,7 +17,7 @@ from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.likeness import likeness
 from scheduler.engine.placement.refusal import Refusal, refusal_of
 from scheduler.engine.placement.streak import Streak
-from scheduler.engine.searches import Finding, SearchLimit
+from scheduler.engine.searches import Finding, LongSearch, SearchLimit
 from scheduler.engine.waiting.queue import BACKSTOP_SECONDS, Queue
 from scheduler.engine.waiting.sieve import Sieve, sieve_of
 from scheduler.model.record import PodRecord
@@ -58,7 +58,12 @@ class Placer:
         sieve = None if evaluation.rejection or not cluster.nodes or gang_key(pod) else sieve_of(evaluation)
         if awaited := preemption.awaited_victims(evaluation):
             return [self.park(pod, refusal_of(evaluation, awaited), sieve)]
-        found = self._victims(evaluation, finding)
+        try:
+            found = self._victims(evaluation, finding)
+        except LongSearch:
+            # Room that comes free meanwhile must wake it. It is told why it waits once the search has ended.
+            self.park(pod, refusal_of(evaluation), sieve)
+            raise
         if not isinstance(found, str):
             refusal = refusal_of(evaluation)
             evictions = self.nominate(pod, found.slot, found.victims, pod.priority)

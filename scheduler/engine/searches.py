@@ -1,10 +1,13 @@
 """Searches that may take long. One that outlasts its limit is given up, to be run on a copy of the cache."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from scheduler.cache.cluster import Cluster, unlimited
+from scheduler.cache.columns import Mask
+from scheduler.cache.peers import TooManyPods
 
 T = TypeVar("T")
 
@@ -14,8 +17,8 @@ class LongSearch(Exception):
     """`run` changes nothing, and must begin on the cache as it is now."""
 
     run: Callable[[], object]
-    is_final: bool
-    """It checks an earlier finding. Nothing else may be decided meanwhile, and its own is then acted on."""
+    is_exclusive: bool
+    """Other pods have overtaken its findings before, so nothing else may be decided meanwhile."""
 
 
 class Finding(NamedTuple):
@@ -24,7 +27,8 @@ class Finding(NamedTuple):
     result: object
     is_current: bool
     """Or else the cluster has changed since it began, and it must be checked again."""
-    is_final: bool
+    touched: Mask
+    """The nodes that have changed since then, or all if the pod or its gang has."""
     changes: int
     """The kinds of change since then that the queue will not hear of again."""
     seconds: float
@@ -40,7 +44,11 @@ class SearchLimit:
         self.seconds: float | None = None
         """With none, every search runs to its end."""
 
-    def run(self, search: Callable[[], T], *, is_final: bool = False) -> T:
+    def hurried(self) -> AbstractContextManager[None]:
+        """If there is a limit, a selector that matches many pods raises `TooManyPods` inside."""
+        return nullcontext() if self.seconds is None else self._cluster.placed.peers.hurried()
+
+    def run(self, search: Callable[[], T], *, is_exclusive: bool = False) -> T:
         if self.seconds is None:
             return search()
         deadline = self._clock() + self.seconds
@@ -51,8 +59,9 @@ class SearchLimit:
 
         self._cluster.pace = pace
         try:
-            return search()
-        except _OutOfTime:
-            raise LongSearch(search, is_final) from None
+            with self.hurried():
+                return search()
+        except (_OutOfTime, TooManyPods):
+            raise LongSearch(search, is_exclusive) from None
         finally:
             self._cluster.pace = unlimited

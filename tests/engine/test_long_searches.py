@@ -5,14 +5,16 @@ from functools import partial
 
 import pytest
 
+from scheduler.cache import peers
 from scheduler.engine.decisions import Bind, Evict
 from scheduler.engine.searches import LongSearch
 from scheduler.engine.waiting.entry import State
+from tests.engine import crowded
 from tests.engine.histories import History
 from tests.engine.waiting.test_retries import overslept
 from tests.support.engine import World
 from tests.support.fingerprint import fingerprint
-from tests.support.objects import disruption_budget, gang_labels, node, pod
+from tests.support.objects import REQUIRED, disruption_budget, gang_labels, node, pod
 
 
 def run_slowly(world, meanwhile=lambda: None, between_steps=lambda: None, check=lambda decision: None):
@@ -27,7 +29,7 @@ def run_slowly(world, meanwhile=lambda: None, between_steps=lambda: None, check=
         for step in begun[1]:
             if isinstance(step, LongSearch):
                 found.append(step.run())
-                if step.is_final:
+                if step.is_exclusive:
                     engine.search_line.finish(found.pop())
                 else:
                     meanwhile()
@@ -86,6 +88,147 @@ def test_victims_are_checked_again_when(preemptor, happen, victims):
     world = two_nodes(preemptor)
     run_slowly(world, once(lambda: happen(world)))
     assert world.evicted == victims
+
+
+def next_search(world):
+    """Goes through the next decision, which may end in a long search."""
+    steps = list(filter(None, world.engine.decide()[1]))
+    for step in steps:
+        if not isinstance(step, LongSearch):
+            world.note(step)
+    return next((step for step in steps if isinstance(step, LongSearch)), None)
+
+
+def in_a_copy(world, search):
+    """As in another process, the search leaves the cache's version as it was."""
+    revision, result = world.cluster.revision, search.run()
+    world.cluster.revision = revision
+    world.engine.search_line.finish(result)
+
+
+@pytest.mark.parametrize("mendings", [0, 1, 2])
+@pytest.mark.parametrize(("happen", "victims"), MEANWHILE.values(), ids=MEANWHILE)
+def test_a_gangs_victims_are_checked_after_each_search_until_the_moment_of_use(mendings, happen, victims):
+    world = two_nodes(*members(1))
+    world.engine.search_limit.seconds = -1
+    for index in range(mendings):
+        in_a_copy(world, next_search(world))
+        world.add(pod(f"passing{index}", node="a", scheduler="t"))
+    search = next_search(world)
+    assert search.is_exclusive == (mendings == 2)
+    in_a_copy(world, search)
+    happen(world)
+    run_slowly(world)
+    assert world.evicted == victims
+
+
+def test_a_change_that_cannot_bear_on_a_gangs_victims_costs_no_second_search():
+    world = two_nodes(*members(1))
+    world.engine.search_limit.seconds = -1
+    in_a_copy(world, next_search(world))
+    world.add(pod("elsewhere", node="b", scheduler="t"))
+    assert (next_search(world), world.evicted) == (None, ["x"])
+
+
+def test_a_gang_evicts_in_the_end_however_its_nodes_churn():
+    world = two_nodes(*members(1))
+    world.engine.search_limit.seconds = -1
+    for index in range(5):
+        if search := next_search(world):
+            in_a_copy(world, search)
+            world.add(pod(f"passing{index}", node="a", scheduler="t"))
+        else:
+            break
+    assert world.evicted == ["x"]
+
+
+def test_a_gang_is_not_bound_into_room_that_was_taken_after_its_search_ended():
+    world = World(node("a", 2), node("b", 2), *members(2))
+    world.engine.search_limit.seconds = -1
+    in_a_copy(world, next_search(world))
+    assert run_slowly(world.add(pod("theirs", 2, node="a", scheduler="t"))) == {}
+
+
+def test_a_gang_is_not_bound_if_the_node_of_a_member_that_it_has_placed_is_filled():
+    world, filled = World(node("a", 2), node("b", 2), *members(2)), []
+
+    def fill():
+        for member in [each for each in map(world.pod, ["m0", "m1"]) if each.placed and not filled]:
+            filled.append(world.add(pod("theirs", 2, node=world.cluster.node_of(member), scheduler="t")))
+
+    assert run_slowly(world, between_steps=fill) == {}
+    assert filled
+
+
+def line_of(count):
+    """The first pod's search is under way, and the others await theirs."""
+    world = World(
+        *(each for i in range(count) for each in (node(f"n{i}", 2), pod(f"v{i}", 2, node=f"n{i}"))),
+        *(pod(f"p{i}", 2, f"{i + 1}Mi", priority=9) for i in range(count)),
+    )
+    world.engine.search_limit.seconds = -1
+    [search, *_] = [next_search(world) for _ in range(count)]
+    return world, search
+
+
+def test_the_line_passes_over_pods_that_are_gone():
+    world, search = line_of(4)
+    in_a_copy(world, search)
+    for name in ("p0", "p1", "p2"):
+        world.remove(name)
+    assert next_search(world)
+
+
+def test_a_pod_in_line_gets_freed_room_before_a_newer_one():
+    world, _ = line_of(2)
+    world.remove("v1").add(pod("newer", 2, priority=9))
+    assert [each.pod.name for each in world.decide() if isinstance(each, Bind)] == ["p0"]
+
+
+def test_urgent_pods_that_keep_coming_do_not_keep_the_line_to_themselves():
+    world, search = line_of(3)
+    for index in range(2):
+        world.add(pod(f"urgent{index}", 2, f"{index + 1}Gi", priority=99))
+        assert next_search(world) is None
+    world.remove("p0")
+    served = []
+    for _ in range(2):
+        in_a_copy(world, search)
+        served.append(world.engine.decide())
+        [search] = served[-1][1]
+        world.remove(served[-1][0].name)
+    assert [each.name for each, _ in served] == ["urgent0", "p1"]
+
+
+def test_a_selector_that_matches_many_is_counted_in_steps_while_pods_come_and_go(monkeypatch):
+    monkeypatch.setattr(peers, "_PODS_IN_A_HURRY", 50)
+    monkeypatch.setattr(peers, "_PODS_A_STEP", 5)
+    web = {"labels": {"app": "web"}}
+    world = World(*crowded.nodes(40), *(pod(f"w{i}", node=f"n{i % 40}", **web) for i in range(80)))
+    world.engine.search_limit.seconds = 1
+    world.add(pod("p", affinity=crowded.apart(web["labels"], required=True)))
+    steps = 0
+    for steps, step in enumerate(world.engine.decide()[1]):
+        assert step is None
+        if steps == 5:
+            world.remove("w0").remove("w40").remove("w1").remove("w41").remove("w39").remove("w79")
+            world.add(pod("early", node="n1", **web), pod("late", node="n39", **web))
+    assert steps > 10
+    assert world.run() == {"p": "n0"}
+    assert world.feasible(pod("q", affinity=crowded.apart(web["labels"], required=True))) == {"n0"}
+
+
+def test_a_pod_with_more_such_selectors_than_can_be_kept_is_told_so(monkeypatch):
+    monkeypatch.setattr(peers, "_PODS_IN_A_HURRY", 0)
+    terms = [{"topologyKey": "k", "labelSelector": {"matchExpressions": [other_than(i)]}} for i in range(600)]
+    world = World(node("n"), pod("w", node="n"), pod("p", affinity={"podAntiAffinity": {REQUIRED: terms}}))
+    world.engine.search_limit.seconds = 1
+    assert world.add(pod("next")).run(0) == {"next": "n"}
+    assert "terms each select thousands of pods" in world.waits["p"].message
+
+
+def other_than(number):
+    return {"key": "app", "operator": "NotIn", "values": [str(number)]}
 
 
 def test_other_pods_are_placed_while_a_search_runs():
@@ -182,7 +325,7 @@ def test_a_gang_that_awaits_its_victims_is_not_searched_in_vain_and_holds_nobody
         found = []
         while begun := world.engine.decide():
             for search in [step for step in begun[1] if isinstance(step, LongSearch)]:
-                found.append(search.is_final)
+                found.append(search.is_exclusive)
                 result = search.run()
                 if len(found) == 1:
                     world.add(node("tiny", "1m"))

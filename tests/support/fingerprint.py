@@ -20,7 +20,7 @@ _NOT_STATE = {
     "DisruptionBudget": {"shields"},
     "Slots": {"_columns"},
     "Nodes": {"_labels"},
-    "PodCounts": {"_counts", "_queries"},
+    "PodCounts": {"_counts", "_queries", "_patience"},
     "LabelIndex": {"_by_namespace", "_by_label"},
     "PlaceCounts": {"_sums", "_not_summed", "_nodes_token"},
     "FreeVolumes": {"_stocks"},

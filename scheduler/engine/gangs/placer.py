@@ -12,7 +12,9 @@ from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.proposal import Proposal, propose
 from scheduler.engine.gangs.reservation import Reservations
+from scheduler.engine.gangs.second_look import still_stands
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.engine.placement.recheck import objection
 from scheduler.engine.placement.refusal import Refusal
 from scheduler.engine.placer import Placer
 from scheduler.engine.searches import Finding
@@ -55,28 +57,53 @@ class GangPlacer:
             )
 
         self._reservations.forget_before(gang.key, self._queue.entries[members[need - 1]].since)
-        proposal = self._proposal(gang.key, members, need, finding)
+        return self._decide_complete(gang, members, minimum, need, finding)
+
+    def _decide_complete(
+        self, gang: Gang, members: list[PodRecord], minimum: int, need: int, finding: Finding | None
+    ) -> Steps:
+        found = finding.result if finding and isinstance(finding.result, Proposal) else None
+        stale = None
+        if finding and found and found.cleared and found.cleared.all_victims and not finding.is_current:
+            yield from self._hold(members, found.cleared)
+            if not (
+                yield from still_stands(self._cluster, self._placer.profile, found, finding.touched, need)
+            ):
+                stale, members = found, list(self._still_waiting(members))
+                if len(members) < need:
+                    return self._requeue(members)
+        proposal = self._search(gang.key, members, need, stale) if stale else found
+        if not (proposal and (proposal.fits or proposal.cleared or proposal.turn)):
+            proposal = self._search(gang.key, members, need)
+
+        refusal = _refusal(gang.key, minimum, need, proposal.arrangement)
         if proposal.fits:
             is_current = not finding or finding.is_current or proposal is not finding.result
-            return self._start(gang, members, proposal.arrangement, is_current=is_current)
-        refusal = _refusal(gang.key, minimum, need, proposal.arrangement)
-        if proposal.cleared:
-            return self._nominate(gang, members, refusal, proposal.cleared)
-        self._reservations.record(gang.key, proposal.turn)
-        return self._reserve(gang, members, refusal, proposal.reserved)
+            yield from self._start(gang, members, proposal.arrangement, is_current=is_current)
+        elif proposal.cleared:
+            yield from self._nominate(gang, members, refusal, proposal.cleared)
+        else:
+            self._reservations.record(gang.key, proposal.turn)
+            yield from self._reserve(gang, members, refusal, proposal.reserved)
+        return None
 
-    def _proposal(self, key: str, members: list[PodRecord], need: int, finding: Finding | None) -> Proposal:
-        def search(earlier: Proposal | None = None) -> Proposal:
-            return self._placer.search_limit.run(
-                lambda: propose(self._placer, self._reservations, key, members, need, earlier),
-                is_final=earlier is not None,
-            )
+    def _search(
+        self, key: str, members: list[PodRecord], need: int, earlier: Proposal | None = None
+    ) -> Proposal:
+        return self._placer.search_limit.run(
+            lambda: propose(self._placer, self._reservations, key, members, need, earlier),
+            is_exclusive=bool(earlier and earlier.mendings),
+        )
 
-        if not (finding and isinstance(found := finding.result, Proposal)):
-            return search()
-        if found.cleared and found.cleared.all_victims and not (finding.is_current or finding.is_final):
-            found = search(found)
-        return found if found.fits or found.cleared or found.turn else search()
+    def _hold(self, members: list[PodRecord], cleared: Arrangement) -> Steps:
+        """Other pods can then go on while the arrangement is checked and mended."""
+        highest = max(pod.priority for pod in cleared.slots)
+        for pod in self._still_waiting(members):
+            if cleared.slots.get(pod) in self._cluster.nodes.records:
+                self._placer.nominate(pod, cleared.slots[pod], [], highest)
+            else:
+                self._cluster.release_hold(pod)
+            yield None
 
     def _members(self, gang: Gang) -> list[PodRecord]:
         entries = self._queue.entries
@@ -113,7 +140,7 @@ class GangPlacer:
         """After any change, each member is checked as it is placed. None is bound before the last."""
         cluster, placer = self._cluster, self._placer
         held = {pod: cluster.holds[pod] for pod in members if pod in cluster.holds}
-        version, binds = cluster.version, []
+        version, binds, checked_at = cluster.version, [], dict[int, int]()
         # This also wakes the pods whose message names the reservation.
         for pod in held:
             is_current = is_current and version == cluster.version
@@ -128,8 +155,15 @@ class GangPlacer:
             if slot is not None:
                 self._queue.take(pod)
                 binds.append(placer.bind(pod, slot))
+                checked_at[slot] = cluster.touches.now
             version = cluster.version
             yield None
+        for pod in (bind.pod for bind in binds if bind.pod.assumed):
+            if cluster.touches.last_of(pod.slot) > checked_at[pod.slot] and objection(
+                cluster, pod, placer.profile
+            ):
+                cluster.unplace(pod)
+        binds = [bind for bind in binds if bind.pod.assumed]
         shortfall = cluster.gangs.shortfall(gang)
         if shortfall is not None and shortfall <= 0:
             self.forget(gang.key)

@@ -22,6 +22,7 @@ class Proposal:
     fits: bool = False
     cleared: Arrangement | None = None
     overruns: int = 0
+    mendings: int = 0
     reserved: dict[PodRecord, Hold] = field(default_factory=dict)
     turn: Turn | None = None
 
@@ -45,7 +46,9 @@ def propose(
             cleared = mended(arranger, earlier.cleared)
             if not cleared or overruns(cluster, cleared.all_victims) > earlier.overruns:
                 return Proposal(arrangement)
-            return Proposal(arrangement, cleared=cleared)
+            return Proposal(
+                arrangement, cleared=cleared, overruns=earlier.overruns, mendings=earlier.mendings + 1
+            )
         if cleared := clear_for(arranger, held):
             return Proposal(arrangement, cleared=cleared, overruns=overruns(cluster, cleared.all_victims))
         reserved, turn = reservations.due(key, arranger, held, placer.clock())

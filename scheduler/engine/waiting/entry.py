@@ -35,6 +35,8 @@ class Entry:
     """Among the parked pods."""
     attempts: int = 0
     errors: int = 0
+    slow_counts: int = 0
+    """How often its present decision has been put off, to count what a selector matches."""
     has_evicted: bool = False
     evicted_from: frozenset[Owner] = frozenset()
     """The controllers of its victims so far."""

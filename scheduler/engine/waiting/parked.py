@@ -1,5 +1,7 @@
 """The refused pods as columns, so that one change is put to all of them at once."""
 
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ from scheduler.engine.waiting.watchers import Watchers
 
 # Past this many pairs of a pod and a node, nodes are compared in groups, which may wake a pod in vain.
 _MAX_PAIRS = 1_000_000
+# Likewise past this many priorities.
+_MAX_BANDS = 8
 _POD_LEFT = int(Change.POD_LEFT)
 
 
@@ -90,16 +94,16 @@ class Parked:
     def _with_needs_in_reach(self, among: Mask, slots: Vector, news: News | None) -> Mask:
         found = among & np.isin(self._held_slot.values, slots + 1, kind="table")
         slots = slots[self._cluster.nodes.present[slots]]
-        for rights in self._rights.distinct if len(slots) else ():
-            rows = (among & self._rights.among([rights])).nonzero()[0]
+        for band in _bands(self._rights.distinct) if len(slots) else ():
+            rows = (among & self._rights.among(band)).nonzero()[0]
             if len(rows):
-                found[self._sift(rows, rights, slots, news)] = True
+                found[self._sift(rows, band, slots, news)] = True
         return found
 
-    def _sift(self, rows: Vector, rights: Rights, slots: Vector, news: News | None) -> Vector:
+    def _sift(self, rows: Vector, band: list[Rights], slots: Vector, news: News | None) -> Vector:
         """With news, only those for which it has made a difference."""
         resources = self._needs.resources()
-        free = [np.maximum(each, 0) for each in reach(self._cluster, rights, resources, slots)]
+        free = [np.maximum(each, 0) for each in reach(self._cluster, band[-1], resources, slots)]
         for resource, amounts in zip(resources, free, strict=True):
             rows = rows[self._needs[resource][rows] <= amounts.max()]
         if not len(rows):
@@ -113,7 +117,8 @@ class Parked:
             listed = slots.tolist()
             kinds = [news.nodes.get(slot, 0) | _POD_LEFT * (slot in news.freed) for slot in listed]
             is_new = self._with_room.values[rows, None] & np.bitwise_or.reduceat(kinds, groups) > 0
-            for resource, need, amounts in zip(resources, needs, free, strict=True):
+            least = reach(self._cluster, band[0], resources, slots) if len(band) > 1 else free
+            for resource, need, amounts in zip(resources, needs, least, strict=True):
                 freed = [min(news.freed.get(slot, {}).get(resource, 0), CEILING) for slot in listed]
                 is_new |= need > np.minimum.reduceat(np.maximum(amounts - freed, 0), groups)
             helps &= is_new
@@ -134,3 +139,12 @@ class Parked:
         table = np.frombuffer(padded, np.uint8).reshape(-1, width)
         closed: NDArray[np.bool_] = table[:, slots >> 3] & (1 << (slots & 7)).astype(np.uint8) > 0
         return closed
+
+
+def _bands(distinct: Iterable[Rights]) -> Iterator[list[Rights]]:
+    """Runs of those that differ only in priority, the least first."""
+    ordered = sorted(distinct, key=lambda each: (each.scheduler_name, each.preempts, each.priority))
+    for _, group in groupby(ordered, key=lambda each: (each.scheduler_name, each.preempts)):
+        alike = list(group)
+        size = -(-len(alike) // _MAX_BANDS)
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))

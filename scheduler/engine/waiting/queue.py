@@ -74,18 +74,20 @@ class Queue:
     def pop(self) -> PodRecord | None:
         now = self._clock()
         self._wake(now)
-        choice = self._last = self._choose(now)
+        choice = self._choose(now)
         if choice is None:
             return None
         if not choice.share:
             self._had_a_turn.clear()
         self.take(choice.entry.pod)
+        self._last = choice
         return choice.entry.pod
 
     def take(self, pod: PodRecord) -> None:
         entry = self.entries[pod]
         self._enter(entry, State.DECIDING)
         entry.attempts += 1
+        self._last = None
 
     def park(
         self,

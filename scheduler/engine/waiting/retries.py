@@ -66,7 +66,7 @@ class Retries:
         self._rows.release(row)
 
     def rest(self, entry: Entry, until: float) -> None:
-        """A wake-up that comes sooner is put off until then."""
+        """A wake-up that comes sooner is put off until then, unless it is for room."""
         self._rests_until.values[entry.row] = until
 
     def notice(self, news: News, now: float) -> None:
@@ -122,6 +122,8 @@ class Retries:
         if not rows.any():
             return
         resting = rows & self._asleep.values & (self._rests_until.values > now)
+        # Room does not wait: a newer pod would take it.
+        resting &= lane is not Lane.ROOM
         if resting.any():
             np.minimum(self._due.values, self._rests_until.values, out=self._due.values, where=resting)
             self.next_due = min(self.next_due, float(self._due.values[resting].min()))

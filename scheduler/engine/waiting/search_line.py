@@ -1,11 +1,12 @@
 """The pods whose long search is under way or yet to begin. One runs at a time, to bound the memory."""
 
+import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import gang_key
-from scheduler.engine.searches import Finding, LongSearch
+from scheduler.engine.searches import Finding
 from scheduler.engine.waiting.entry import State
 from scheduler.engine.waiting.queue import Queue
 from scheduler.model.record import PodRecord
@@ -21,33 +22,36 @@ def unit_of(pod: PodRecord) -> Hashable:
 @dataclass
 class _Running:
     unit: Hashable
-    is_final: bool
     version: int
+    moment: int
     began: float
     is_overtaken: bool = False
-    finding: Finding | None = None
+    ended: float | None = None
+    result: object = None
 
 
 class SearchLine:
     def __init__(self, cluster: Cluster, queue: Queue, clock: Callable[[], float]) -> None:
         self._cluster, self._queue, self._clock = cluster, queue, clock
         self._running: _Running | None = None
-        self._set_aside: dict[Hashable, list[PodRecord]] = {}
-        """By unit, in the order in which they came. These pods stay handed out."""
+        self._set_aside: dict[Hashable, dict[PodRecord, None]] = {}
+        """By unit, in order of arrival. A gang's members stay handed out, and a lone pod parked."""
+        self._by_priority = itertools.cycle((True, False))
 
-    def join(self, pod: PodRecord, search: LongSearch) -> bool:
+    def join(self, pod: PodRecord) -> bool:
         """Returns whether the search is to begin now. If not, the pod is decided anew when its turn comes."""
-        self._set_aside.setdefault(unit_of(pod), []).append(pod)
+        self._set_aside.setdefault(unit_of(pod), {})[pod] = None
         if self._running:
             return False
-        self._running = _Running(unit_of(pod), search.is_final, self._cluster.version, self._clock())
+        cluster = self._cluster
+        self._running = _Running(unit_of(pod), cluster.version, cluster.touches.now, self._clock())
         self._queue.heard = 0
         return True
 
     def keeps(self, pod: PodRecord) -> bool:
-        """Sets the pod aside too, if it or its gang is in line already."""
-        if pods := self._set_aside.get(unit_of(pod)) if self._set_aside else None:
-            pods.append(pod)
+        """Sets the pod aside too, if its gang is in line already."""
+        if pods := self._set_aside.get(gang_key(pod)) if self._set_aside else None:
+            pods[pod] = None
         return bool(pods)
 
     def overtake(self, unit: Hashable) -> None:
@@ -56,23 +60,21 @@ class SearchLine:
             self._running.is_overtaken = True
 
     def finish(self, result: object) -> None:
-        running = self._running
-        assert running
-        changes = _EVERY_CHANGE if running.is_overtaken else self._queue.heard
-        is_current = running.version == self._cluster.version and not running.is_overtaken
-        running.finding = Finding(
-            result, is_current, running.is_final, changes, self._clock() - running.began
-        )
+        assert self._running
+        self._running.result, self._running.ended = result, self._clock()
 
-    def resume(self) -> tuple[PodRecord, Finding] | None:
-        """The pod whose search has ended. If none is under way, the next in line becomes active."""
-        if (running := self._running) and running.finding:
+    def resume(self) -> tuple[PodRecord, Finding | None] | None:
+        """The pod whose search has ended, or if none is under way, the next in line."""
+        if (running := self._running) and running.ended is not None:
             self._running = None
-            if pod := self._release(running.unit):
-                self._queue.take(pod)
-                return pod, running.finding
-        if self._set_aside and not self._running:
-            self._release(max(self._set_aside, key=lambda unit: self._set_aside[unit][0].priority))
+            if pod := self._take(running.unit):
+                return pod, self._finding_of(running, running.ended)
+        while self._set_aside and not self._running:
+            units = self._set_aside
+            # Every other turn goes by arrival, or pods that never fit could keep the line to themselves.
+            urgent = max(units, key=lambda unit: next(iter(units[unit])).priority)
+            if pod := self._take(urgent if next(self._by_priority) else next(iter(units))):
+                return pod, None
         return None
 
     def give_up(self) -> list[PodRecord]:
@@ -84,6 +86,21 @@ class SearchLine:
         self._running = None
         for unit in list(self._set_aside):
             self._release(unit)
+
+    def _finding_of(self, running: _Running, ended: float) -> Finding:
+        """Judged when it is used, since the cluster goes on changing after the search has ended."""
+        return Finding(
+            running.result,
+            running.version == self._cluster.version and not running.is_overtaken,
+            self._cluster.touches.since(running.moment) | running.is_overtaken,
+            _EVERY_CHANGE if running.is_overtaken else self._queue.heard,
+            ended - running.began,
+        )
+
+    def _take(self, unit: Hashable) -> PodRecord | None:
+        if pod := self._release(unit):
+            self._queue.take(pod)
+        return pod
 
     def _release(self, unit: Hashable) -> PodRecord | None:
         """Gives one of its pods that still waits."""

@@ -30,6 +30,7 @@ def overslept(world):
 @pytest.mark.parametrize("most_pairs", [parked._MAX_PAIRS, 1], ids=["node by node", "in groups"])
 def test_no_pod_sleeps_through_a_change_that_helps_it(monkeypatch, most_pairs):
     monkeypatch.setattr(parked, "_MAX_PAIRS", most_pairs)
+    monkeypatch.setattr(parked, "_MAX_BANDS", min(most_pairs, parked._MAX_BANDS))
     for seed in range(100):
         history = History(random.Random(seed))
         for turn in range(40):
@@ -131,6 +132,13 @@ def test_room_for_one_costs_a_backlog_two_tries_and_goes_to_the_oldest(slow, wai
     tried = slow(world)
     assert world.remove("o0").add(pod("newer", 1)).run() == {"w0": "a"}
     assert tried == ["w0", "w1", "newer"]
+
+
+def test_a_pod_that_rests_after_a_slow_refusal_still_gets_freed_room():
+    world = full(pod("waits", 1))
+    world.run()
+    world.engine.queue.rest([world.pod("waits")], 10)
+    assert world.remove("o0").add(pod("newer", 1)).run() == {"waits": "a"}
 
 
 def flooded(waiting):
