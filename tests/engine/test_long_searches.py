@@ -14,7 +14,7 @@ from tests.engine.histories import History
 from tests.engine.waiting.test_retries import overslept
 from tests.support.engine import World
 from tests.support.fingerprint import fingerprint
-from tests.support.objects import REQUIRED, disruption_budget, gang_labels, node, pod
+from tests.support.objects import REQUIRED, ZONE, disruption_budget, gang_labels, node, pod
 
 
 def run_slowly(world, meanwhile=lambda: None, between_steps=lambda: None, check=lambda decision: None):
@@ -52,8 +52,8 @@ def two_nodes(*more):
     return World(node("a", 2), node("b", 2), disruption_budget("x", 1, {"app": "x"}), *lesser, *more)
 
 
-def members(count, cpu=2):
-    return [pod(f"m{i}", cpu, priority=9, labels=gang_labels("g", count)) for i in range(count)]
+def members(count, cpu=2, **fields):
+    return [pod(f"m{i}", cpu, priority=9, labels=gang_labels("g", count), **fields) for i in range(count)]
 
 
 # What happens during the search, and who is evicted then.
@@ -75,6 +75,8 @@ MEANWHILE = {
         [],
     ),
 }
+# With this, any change to a member's node calls for mending.
+APART = crowded.apart({"app": "foe"}, required=True)
 NEVER = {
     "apiVersion": "loadline.dev/v1alpha1",
     "metadata": {"name": "loadline"},
@@ -109,7 +111,7 @@ def in_a_copy(world, search):
 @pytest.mark.parametrize("mendings", [0, 1, 2])
 @pytest.mark.parametrize(("happen", "victims"), MEANWHILE.values(), ids=MEANWHILE)
 def test_a_gangs_victims_are_checked_after_each_search_until_the_moment_of_use(mendings, happen, victims):
-    world = two_nodes(*members(1))
+    world = two_nodes(*members(1, affinity=APART))
     world.engine.search_limit.seconds = -1
     for index in range(mendings):
         in_a_copy(world, next_search(world))
@@ -126,12 +128,27 @@ def test_a_change_that_cannot_bear_on_a_gangs_victims_costs_no_second_search():
     world = two_nodes(*members(1))
     world.engine.search_limit.seconds = -1
     in_a_copy(world, next_search(world))
-    world.add(pod("elsewhere", node="b", scheduler="t"))
+    world.add(pod("elsewhere", node="b", scheduler="t"), pod("beside", node="a", scheduler="t"))
     assert (next_search(world), world.evicted) == (None, ["x"])
 
 
+def test_a_victim_is_spared_if_another_pod_left_its_node_meanwhile():
+    others = pod("x", 1, node="a", priority=1), pod("y", 1, node="a", priority=2)
+    world = World(node("a", 3), *others, pod("high", 1, node="a", priority=99), *members(1))
+    run_slowly(world, once(lambda: world.remove("high")))
+    assert world.evicted == ["x"]
+
+
+def test_nobody_is_evicted_for_a_place_that_a_pod_on_another_node_has_closed():
+    apart = {"labelSelector": {"matchLabels": {"app": "foe"}}, "topologyKey": ZONE}
+    world = World(node("a", 2, labels={ZONE: "z"}), node("b", 1, labels={ZONE: "z"}), pod("x", 2, node="a"))
+    world.add(*members(1, affinity={"podAntiAffinity": {REQUIRED: [apart]}}))
+    run_slowly(world, once(lambda: world.add(pod("foe", node="b", priority=99, labels={"app": "foe"}))))
+    assert world.evicted == []
+
+
 def test_a_gang_evicts_in_the_end_however_its_nodes_churn():
-    world = two_nodes(*members(1))
+    world = two_nodes(*members(1, affinity=APART))
     world.engine.search_limit.seconds = -1
     for index in range(5):
         if search := next_search(world):

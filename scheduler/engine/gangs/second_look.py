@@ -1,6 +1,6 @@
 """Whether the victims that a long search found for a gang are still the ones to evict."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
@@ -12,8 +12,7 @@ from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile
 
 # Under steady churn some victim could always be spared, so after this many mendings that is no longer asked.
-_MENDINGS_FOR_ANY_CHANGE = 2
-_MENDINGS_FOR_FREE_ROOM = 3
+_MOST_MENDINGS = 3
 
 
 def still_stands(
@@ -33,18 +32,26 @@ def still_stands(
         victims = [each for each in cleared.victims.get(pod, ()) if each.placed]
         if pod not in cluster.holds or not all(map(rights[pod].allows, victims)):
             return False
-        if touched[slot]:
-            if proposal.mendings < _MENDINGS_FOR_ANY_CHANGE:
-                return False
-            with cluster.trial(without=[each for each in victims_on.get(slot, ()) if each.placed]):
-                if not Evaluation(cluster, pod, profile.node_local).feasible[slot]:
-                    return False
-        if proposal.mendings < _MENDINGS_FOR_FREE_ROOM:
+        there = [each for each in victims_on.get(slot, ()) if each.placed]
+        if touched[slot] and not _fits_without(cluster, profile, pod, slot, there):
+            return False
+        if proposal.mendings < _MOST_MENDINGS:
             evaluation = Evaluation(cluster, pod, profile)
             if victims and evaluation.feasible[touched_slots].any():
                 return False
             # What spans nodes can be judged only with all the members placed, as mending does.
-            if not proposal.mendings and not all(rule.node_local for rule, _ in evaluation.checks):
+            spans_nodes = not all(rule.node_local for rule, _ in evaluation.checks)
+            if spans_nodes and (touched[slot] or not proposal.mendings):
                 return False
+            for spared in there if touched[slot] else ():
+                if _fits_without(cluster, profile, pod, slot, set(there) - {spared}):
+                    return False
         yield None
     return True
+
+
+def _fits_without(
+    cluster: Cluster, profile: Profile, pod: PodRecord, slot: int, gone: Iterable[PodRecord]
+) -> bool:
+    with cluster.trial(without=gone):
+        return bool(Evaluation(cluster, pod, profile.node_local).feasible[slot])
