@@ -1,6 +1,7 @@
 """Clusters on which one pod, or a crowd of them, could keep the scheduler from all the others."""
 
 import random
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +36,8 @@ class Ordeal:
     p99_ms: float
     trouble_s: float | None
     """From the request for the last troublesome pod until they are all bound."""
+    slowest_decision_s: float | None
+    """By Loadline's log, which names those over a quarter of a second."""
     peak_mib: float
     longest_pause_s: float | None
 
@@ -93,4 +96,5 @@ def measure_outage(plane, outage, scaled, contender, command):
     running.stop()
     median, p99 = np.percentile([1000 * (bound[pod] - sent) for pod, sent in churn.created.items()], [50, 99])
     trouble_s = max(bound[key(pod)] for pod in trouble) - began if trouble else None
-    return Ordeal(median, p99, trouble_s, peak, pause)
+    slow = re.findall(r"Deciding pod .* took ([\d.]+) s", running.process.log())
+    return Ordeal(median, p99, trouble_s, max(map(float, slow), default=0) if trouble else None, peak, pause)

@@ -19,6 +19,7 @@ _FIGURES = {
     "median_ms": "median {:.1f} ms",
     "p99_ms": "p99 {:.1f} ms",
     "trouble_s": "the preemptors bound in {:.2f} s",
+    "slowest_decision_s": "slowest decision {:.1f} s",
     "longest_pause_s": "longest pause {:.3f} s",
     "seconds": "{:.2f} s",
     "slowest_probe_s": "slowest probe {:.2f} s",

@@ -103,21 +103,20 @@ def preemption_budgets(run):
     _preemption(run, workloads.GUARDED)
 
 
-def _outage(run, outage, preemptors_within=None):
+def _outage(run, outage):
     def once(plane):
         return outages.measure_outage(plane, outage, run.scaled, LOADLINE, run.command)
 
     if ours := run.on_fresh(outage.name, outage, LOADLINE, once):
         run.bar(f"{outage.name}: p99 seconds that a pod which fits waits", ours.p99_ms / 1000, "<", 1)
-        if preemptors_within:
-            what = f"{outage.name}: seconds until the preemptors are bound"
-            run.bar(what, ours.trouble_s, "<", preemptors_within)
+        if ours.trouble_s:
+            run.bar(f"{outage.name}: seconds of the slowest decision", ours.slowest_decision_s, "<", 2)
     _pause(run, outage.name, ours)
 
 
 def many_budgets(run):
     """One urgent pod, on 300 full nodes whose pods are under 1,500 disruption budgets that allow nothing"""
-    _outage(run, outages.BUDGETS, preemptors_within=3)
+    _outage(run, outages.BUDGETS)
 
 
 def gang_preemption(run):

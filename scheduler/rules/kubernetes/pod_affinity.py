@@ -111,9 +111,10 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
     terms, peers = cluster.placed.scoring, cluster.placed.peers
     by_key = terms.weights(terms.matching(pod, cluster.workloads.labels_of(pod.namespace)))
     for term, weight in pod.shape.constraints.preferred_pods:
-        by_key[term.topology_key] = peers[_query(cluster, term)] * weight + by_key.get(term.topology_key, 0)
+        if (counts := peers[_query(cluster, term)]).any():
+            by_key[term.topology_key] = counts * weight + by_key.get(term.topology_key, 0)
     if not by_key:
-        return None
+        return 0 if pod.shape.constraints.preferred_pods else None
     pull = _over_domains(cluster, by_key)
     among_feasible = pull[feasible.nonzero()[0]]
     least, most = among_feasible.min(), among_feasible.max()
