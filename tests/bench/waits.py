@@ -42,6 +42,6 @@ def binding_times(api, process, pods):
 
 def bind_a_first_pod(api, process):
     """After that the contender has started up."""
-    first = objects.pod("first")
+    first = objects.pod("first", memory="1Mi")
     with binding_times(api, process, [key(first)]):
         api.create(first)
