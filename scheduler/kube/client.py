@@ -7,6 +7,7 @@ time after the last chance to refuse, and it costs more CPU than all the rest of
 
 import asyncio
 import errno
+import logging
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -118,6 +119,7 @@ class ApiClient:
     async def __aenter__(self) -> Self:
         self._pools = {Lane.WRITE: _Pool(self._qps), Lane.READ: _Pool(), Lane.LEASE: _Pool()}
         self._route = self._route_for(self.credentials.login())
+        logging.getLogger("asyncio").addFilter(_is_not_a_cancelled_handshake)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -257,6 +259,12 @@ def _drop(connection: Connection) -> None:
     if (transport := connection.transport) is not None:
         transport.abort()
     connection.close()
+
+
+def _is_not_a_cancelled_handshake(record: logging.LogRecord) -> bool:
+    """If a call is cancelled just as its handshake ends, uvloop writes to the socket that it has closed."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (str(record.msg).startswith("Fatal error on SSL") and "the handler is closed" in str(error))
 
 
 def _no_reply(method: str, error: Exception, *, sent: bool) -> NoReply:
