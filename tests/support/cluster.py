@@ -4,7 +4,10 @@ import subprocess
 
 from scheduler.sandbox.api import Api, ApiError
 from scheduler.sandbox.binaries import program
+from tests.support.objects import pod
 from tests.support.waiting import wait_until
+
+_NEEDED_BY_ADMISSION = ("Namespace", "PriorityClass", "RuntimeClass")
 
 
 class Cluster(Api):
@@ -12,6 +15,31 @@ class Cluster(Api):
         super().__init__(plane.url, plane.token, plane.ca_file)
         self.plane = plane
         self.kubeconfig = plane.kubeconfig
+
+    def create(self, obj):
+        created = super().create(obj)
+        if obj["kind"] == "PriorityClass":
+            # Admission reads a cache, which may lack the class, or hold an earlier test's of that name.
+            wait_until(lambda: self._admits_with(created), "the class to take effect", interval=0.01)
+        return created
+
+    def _admits_with(self, priority_class):
+        trial = pod("trial", namespace="kube-public", priorityClassName=priority_class["metadata"]["name"])
+        try:
+            spec = self.request("POST", self._path_of(trial), trial, dryRun="All")["spec"]
+        except ApiError as error:
+            if "no PriorityClass" not in str(error):
+                raise
+            return False
+        given = spec["priority"], spec["preemptionPolicy"]
+        return given == (priority_class["value"], priority_class["preemptionPolicy"])
+
+    def create_all(self, objects):
+        """The kinds that admission needs for the others go first."""
+        objects = list(objects)
+        first = {id(each): self.create(each) for each in objects if each["kind"] in _NEEDED_BY_ADMISSION}
+        rest = iter(super().create_all(each for each in objects if id(each) not in first))
+        return [first.get(id(each)) or next(rest) for each in objects]
 
     def kubectl(self, *arguments, stdin=None, check=True):
         """Returns the finished process, with `stdout` and `stderr` as text."""
