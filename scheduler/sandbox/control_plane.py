@@ -96,7 +96,8 @@ class ControlPlane:
             f"--tls-cert-file={self.ca_file}",
             f"--tls-private-key-file={self.key_file}",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.0.0.0/16",
+            # The server dials a webhook's Service, which must not lead beyond this machine.
+            "--service-cluster-ip-range=127.77.0.0/16",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
