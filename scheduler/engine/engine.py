@@ -250,14 +250,7 @@ class Engine:
     def _decide(self, pod: PodRecord, finding: Finding | None) -> Steps:
         gang = self.cluster.gangs.of(pod)
         with self.search_limit.hurried():
-            if not gang:
-                return self._placer.decide(pod, finding)
-            if self.search_limit.seconds is not None and not finding:
-                # Its steps cannot stop to count, so what one member needs is counted before.
-                evaluation = self.evaluate(pod)
-                if evaluation.fits:
-                    evaluation.scores()
-            return self._gang_placer.decide(gang, pod, finding)
+            return self._gang_placer.decide(gang, pod, finding) if gang else self._placer.decide(pod, finding)
 
     def _put_object(self, kind: str, key: str, obj: Object | None) -> None:
         before = self.cluster.gangs.groups.get(key)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -46,15 +47,16 @@ class Shape:
     selection_key: bytes
     tolerations_key: bytes
 
-    @property
-    def local_key(self) -> bytes:
-        """As `key`, without the namespace and the terms about other pods."""
-        affinity = {"nodeAffinity": self.spec.affinity.get("nodeAffinity")}
-        spec = msgspec.structs.replace(self.spec, affinity=affinity, topology_spread_constraints=())
-        return _encode((spec, self.unsupported))
-
     def with_constraints(self, constraints: Constraints) -> "Shape":
         return replace(self, constraints=constraints, selection_key=_selection_key(self.spec, constraints))
+
+
+@lru_cache(1)
+def local_key(shape: Shape) -> bytes:
+    """As its `key`, without the namespace and the terms about other pods. A streak asks again and again."""
+    affinity = {"nodeAffinity": shape.spec.affinity.get("nodeAffinity")}
+    spec = msgspec.structs.replace(shape.spec, affinity=affinity, topology_spread_constraints=())
+    return _encode((spec, shape.unsupported))
 
 
 def shape_of(spec: PodSpec, namespace: str) -> Shape:

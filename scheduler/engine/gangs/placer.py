@@ -3,7 +3,7 @@
 A large gang's decision is recorded in steps. Objects may be observed between them, but nothing else decided.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 
 from scheduler.cache.changes import Change
 from scheduler.cache.gangs import Gang, GangError
@@ -12,7 +12,7 @@ from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.proposal import Proposal, propose
 from scheduler.engine.gangs.reservation import Reservations
-from scheduler.engine.gangs.second_look import still_stands
+from scheduler.engine.gangs.staleness import still_stands
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.recheck import objection
 from scheduler.engine.placement.refusal import Refusal
@@ -57,22 +57,22 @@ class GangPlacer:
             )
 
         self._reservations.forget_before(gang.key, self._queue.entries[members[need - 1]].since)
+        if self._placer.search_limit.seconds is not None and not finding:
+            # The steps cannot stop to count a broad selector, so what one member needs is counted before.
+            evaluation = Evaluation(self._cluster, pod, self._placer.profile)
+            if evaluation.fits:
+                evaluation.scores()
         return self._decide_complete(gang, members, minimum, need, finding)
 
     def _decide_complete(
         self, gang: Gang, members: list[PodRecord], minimum: int, need: int, finding: Finding | None
     ) -> Steps:
-        found = finding.result if finding and isinstance(finding.result, Proposal) else None
-        stale = None
-        if finding and found and found.cleared and found.cleared.all_victims and not finding.is_current:
-            yield from self._hold(members, found.cleared)
-            if not (
-                yield from still_stands(self._cluster, self._placer.profile, found, finding.touched, need)
-            ):
-                stale, members = found, list(self._still_waiting(members))
-                if len(members) < need:
-                    return self._requeue(members)
-        proposal = self._search(gang.key, members, need, stale) if stale else found
+        proposal = finding.result if finding and isinstance(finding.result, Proposal) else None
+        if finding and proposal and (yield from self._needs_mending(members, need, proposal, finding)):
+            members = list(self._still_waiting(members))
+            if len(members) < need:
+                return self._requeue(members)
+            proposal = self._search(gang.key, members, need, proposal)
         if not (proposal and (proposal.fits or proposal.cleared or proposal.turn)):
             proposal = self._search(gang.key, members, need)
 
@@ -87,6 +87,17 @@ class GangPlacer:
             yield from self._reserve(gang, members, refusal, proposal.reserved)
         return None
 
+    def _needs_mending(
+        self, members: list[PodRecord], need: int, found: Proposal, finding: Finding
+    ) -> Generator[None, None, bool]:
+        if finding.is_current or not (found.cleared and found.cleared.all_victims):
+            return False
+        # With the nodes held, other pods can go on while the arrangement is checked and mended.
+        yield from self._hold(members, found.cleared, {})
+        return not (
+            yield from still_stands(self._cluster, self._placer.profile, found, finding.touched, need)
+        )
+
     def _search(
         self, key: str, members: list[PodRecord], need: int, earlier: Proposal | None = None
     ) -> Proposal:
@@ -95,15 +106,18 @@ class GangPlacer:
             is_exclusive=bool(earlier and earlier.mendings),
         )
 
-    def _hold(self, members: list[PodRecord], cleared: Arrangement) -> Steps:
-        """Other pods can then go on while the arrangement is checked and mended."""
-        highest = max(pod.priority for pod in cleared.slots)
+    def _hold(
+        self, members: list[PodRecord], cleared: Arrangement, victims: Mapping[PodRecord, list[PodRecord]]
+    ) -> Generator[None, None, list[Evict]]:
+        highest, evictions = max(pod.priority for pod in cleared.slots), []
         for pod in self._still_waiting(members):
             if cleared.slots.get(pod) in self._cluster.nodes.records:
-                self._placer.nominate(pod, cleared.slots[pod], [], highest)
+                present = [each for each in victims.get(pod, []) if each.placed]
+                evictions += self._placer.nominate(pod, cleared.slots[pod], present, highest)
             else:
                 self._cluster.release_hold(pod)
             yield None
+        return evictions
 
     def _members(self, gang: Gang) -> list[PodRecord]:
         entries = self._queue.entries
@@ -182,15 +196,8 @@ class GangPlacer:
     def _nominate(
         self, gang: Gang, members: list[PodRecord], refusal: Refusal, cleared: Arrangement
     ) -> Steps:
-        cluster, evictions = self._cluster, list[Evict]()
-        highest = max(pod.priority for pod in cleared.slots)
-        for pod in self._still_waiting(members):
-            if pod in cleared.slots and cleared.slots[pod] in cluster.nodes.records:
-                victims = [each for each in cleared.victims.get(pod, []) if each.placed]
-                evictions += self._placer.nominate(pod, cleared.slots[pod], victims, highest)
-            else:
-                cluster.release_hold(pod)
-            yield None
+        cluster = self._cluster
+        evictions = yield from self._hold(members, cleared, cleared.victims)
         if all(map(cluster.holds.nomination, cleared.slots)):
             yield from self._park(gang, members, refusal)
             yield from evictions

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import gang_key
 from scheduler.model.record import PodRecord
+from scheduler.model.shape import local_key
 from scheduler.rules.profile import Profile
 
 
@@ -18,9 +19,9 @@ def likeness(cluster: Cluster, pod: PodRecord, profile: Profile, also_read: Iter
     return pod.shape.key, _beside_its_shape(cluster, pod, profile), *labels
 
 
-def local_likeness(cluster: Cluster, pod: PodRecord, profile: Profile) -> Hashable:
+def local_likeness(cluster: Cluster, pod: PodRecord, local_rules: Profile) -> Hashable:
     """The same for the rules that look at one node alone, to which the releases of one chart are alike."""
-    return pod.shape.local_key, _beside_its_shape(cluster, pod, profile.node_local)
+    return local_key(pod.shape), _beside_its_shape(cluster, pod, local_rules)
 
 
 def likenesses(cluster: Cluster, pods: list[PodRecord], profile: Profile) -> dict[PodRecord, Hashable]:
