@@ -25,7 +25,7 @@ from scheduler.telemetry import metrics
 
 log = logging.getLogger(__name__)
 
-Guard = Callable[[], bool]
+Permit = Callable[[], bool]
 
 _CONCURRENCY = 64
 _MAX_RETRY_SECONDS = 5.0
@@ -80,10 +80,10 @@ class Binder:
     def is_full(self) -> bool:
         return self.queued >= 3 * _CONCURRENCY
 
-    def start(self, bind: Bind, guard: Guard, *, own: bool = True) -> asyncio.Task[str]:
+    def start(self, bind: Bind, permit: Permit, *, own: bool = True) -> asyncio.Task[str]:
         """The task gives "" or the refusal. Without `own`, kube-scheduler does the reporting."""
         self._count(1)
-        task = asyncio.create_task(self._bind(bind, guard, own))
+        task = asyncio.create_task(self._bind(bind, permit, own))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
@@ -111,21 +111,21 @@ class Binder:
     def _is_wanted(self, pod: PodRecord) -> bool:
         return pod.assumed and not pod.terminating
 
-    async def _bind(self, bind: Bind, guard: Guard, own: bool) -> str:
+    async def _bind(self, bind: Bind, permit: Permit, own: bool) -> str:
         cluster, pod, started = self._engine.cluster, bind.pod, time.monotonic()
         try:
             for allocator in cluster.allocators:
                 if pod in allocator.allocations and (delivery := allocator.delivery(cluster, pod)):
-                    await self._deliver(pod, delivery, guard)
-            landed = await self._send_until_known(bind, guard, own, started)
+                    await self._deliver(pod, delivery, permit)
+            landed = await self._send_until_known(bind, permit, own, started)
         except _Withdrawn as withdrawal:
             self._engine.not_bound(pod, refused=False)
             log.debug("%s was not bound to %s: %s", pod.key, bind.node, withdrawal)
             return str(withdrawal)
         except _Denied as refusal:
             message = f"Binding rejected: {refusal}"
-            self._engine.not_bound(pod, refused=guard())
-            if own and guard():
+            self._engine.not_bound(pod, refused=permit())
+            if own and permit():
                 metrics.attempts(self._engine.scheduler_name, "error").inc()
                 self._reporter.report(Wait(pod, SCHEDULER_ERROR, message))
             log.info("%s was not bound to %s: %s", pod.key, bind.node, refusal)
@@ -142,8 +142,8 @@ class Binder:
         log.debug("Bound %s to %s", pod.key, bind.node)
         return ""
 
-    async def _deliver(self, pod: PodRecord, delivery: Delivery, guard: Guard) -> None:
-        task = self._delivering[pod] = asyncio.create_task(self.deliverer.deliver(delivery, guard))
+    async def _deliver(self, pod: PodRecord, delivery: Delivery, permit: Permit) -> None:
+        task = self._delivering[pod] = asyncio.create_task(self.deliverer.deliver(delivery, permit))
         self._count(-1)
         try:
             await asyncio.wait([task])
@@ -157,7 +157,7 @@ class Binder:
         except DeliveryError as error:
             raise _Denied(f"binding {delivery.noun}: {error}") from error
 
-    async def _send_until_known(self, bind: Bind, guard: Guard, own: bool, decided: float) -> bool:
+    async def _send_until_known(self, bind: Bind, permit: Permit, own: bool, decided: float) -> bool:
         pod, recheck = bind.pod, _Recheck(self._engine.cluster, bind, decided)
         path = PODS.path(pod.namespace, pod.name, "binding")
         body = msgspec.json.encode(
@@ -172,7 +172,7 @@ class Binder:
         in_doubt_since: float | None = None
         failures = 0
         while pod.assumed:
-            if not guard():
+            if not permit():
                 if _is_settled(in_doubt_since):
                     raise _Withdrawn("this replica of Loadline is no longer the leader")
                 # It is not sent again, since another leader may have filled the node.
@@ -193,7 +193,7 @@ class Binder:
             try:
                 async with self._slots:
                     reply = await self._api.send(
-                        "POST", path, body, guard=lambda: not recheck.problem() and guard()
+                        "POST", path, body, permit=lambda: not recheck.problem() and permit()
                     )
             except NoReply as error:
                 problem = str(error)

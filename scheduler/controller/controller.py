@@ -68,9 +68,9 @@ class Controller:
         self._leadership_changed = asyncio.Event()
         self._synced = self._stopping = False
         self._missed: list[str] = []
-        self._guard: Callable[[], bool] = lambda: False
+        self._permit: Callable[[], bool] = lambda: False
         """Whether what is decided now may still be sent. Each term has its own, which never comes back."""
-        self._reporter = Reporter(api, engine, lambda: self._guard())
+        self._reporter = Reporter(api, engine, lambda: self._permit())
         self._binder = Binder(api, engine, self._reporter, self._news.set)
         self._evictor = Evictor(api, engine, self._reporter, self._news.set)
         self._feed = Feed(
@@ -90,7 +90,7 @@ class Controller:
 
     @property
     def deciding(self) -> bool:
-        return self._feed.live and not self._stopping and self._guard()
+        return self._feed.live and not self._stopping and self._permit()
 
     @property
     def leader_address(self) -> str | None:
@@ -99,12 +99,12 @@ class Controller:
     async def bind_assumed(self, bind: Bind) -> str:
         """For the extender. Gives "" or the refusal, and goes on if the caller is cancelled."""
         self._news.set()
-        return await asyncio.shield(self._binder.start(bind, self._guard, own=False))
+        return await asyncio.shield(self._binder.start(bind, self._permit, own=False))
 
     async def run(self, stop: asyncio.Event) -> None:
         metrics.start_at_zero(self.engine.scheduler_name)
         REGISTRY.register(
-            ClusterCollector(self.engine, lambda: self._reporter.backlog, lambda: self._guard())
+            ClusterCollector(self.engine, lambda: self._reporter.backlog, lambda: self._permit())
         )
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
@@ -173,9 +173,9 @@ class Controller:
             await self._feed.catch_up(elector.is_leader)
             await self._lead(lambda: elector.is_leader() and elector.term == term)
 
-    async def _lead(self, guard: Callable[[], bool]) -> None:
+    async def _lead(self, permit: Callable[[], bool]) -> None:
         self.engine.take_over()
-        self._guard = guard
+        self._permit = permit
         status = EngineStatus(self.engine, follows_policy=self._settings.policy is None)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(run_operator(self.api.credentials, self.engine.scheduler_name, status))
@@ -188,11 +188,11 @@ class Controller:
         match decision:
             case Bind():
                 self._reporter.withdraw(decision.pod)
-                self._binder.start(decision, self._guard)
+                self._binder.start(decision, self._permit)
             case Wait():
                 self._reporter.report(decision)
             case Evict():
-                self._evictor.start(decision, self._guard)
+                self._evictor.start(decision, self._permit)
 
     async def _finish(self) -> None:
         self._stopping = True

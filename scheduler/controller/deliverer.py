@@ -25,7 +25,7 @@ class Deliverer:
         self._waiters: set[asyncio.Event] = set()
         self._waking = False
 
-    async def deliver(self, delivery: Delivery, guard: Callable[[], bool]) -> None:
+    async def deliver(self, delivery: Delivery, permit: Callable[[], bool]) -> None:
         """Returns once nothing is outstanding, or raises `DeliveryError`."""
         news = asyncio.Event()
         self._waiters.add(news)
@@ -34,7 +34,7 @@ class Deliverer:
                 while outstanding := delivery.outstanding():
                     news.clear()
                     if patch := delivery.next_patch():
-                        await self._send(delivery, patch, guard)
+                        await self._send(delivery, patch, permit)
                     else:
                         await news.wait()
         except TimeoutError:
@@ -53,14 +53,14 @@ class Deliverer:
         for news in self._waiters:
             news.set()
 
-    async def _send(self, delivery: Delivery, patch: Patch, guard: Callable[[], bool]) -> None:
-        if not guard():
+    async def _send(self, delivery: Delivery, patch: Patch, permit: Callable[[], bool]) -> None:
+        if not permit():
             raise DeliveryError("this replica of Loadline is no longer the leader")
         path, body = BY_KIND[patch.kind].path(patch.namespace, patch.name), msgspec.json.encode(patch.body)
         with suppress(NoReply):
             async with self._slots:
                 reply = await self._api.send(
-                    "PATCH", path, body, content_type="application/merge-patch+json", guard=guard
+                    "PATCH", path, body, content_type="application/merge-patch+json", permit=permit
                 )
             if reply.ok or reply.status in (404, 409):
                 return delivery.answered(reply.ok)

@@ -28,16 +28,16 @@ class Evictor:
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def start(self, eviction: Evict, guard: Callable[[], bool]) -> None:
-        task = asyncio.create_task(self._evict(eviction, guard))
+    def start(self, eviction: Evict, permit: Callable[[], bool]) -> None:
+        task = asyncio.create_task(self._evict(eviction, permit))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _evict(self, eviction: Evict, guard: Callable[[], bool]) -> None:
+    async def _evict(self, eviction: Evict, permit: Callable[[], bool]) -> None:
         victim, preemptor = eviction.victim, eviction.preemptor
 
         def is_needed() -> bool:
-            return guard() and self._engine.still_wants(eviction)
+            return permit() and self._engine.still_wants(eviction)
 
         while is_needed():
             try:
@@ -58,15 +58,15 @@ class Evictor:
         self._engine.cluster.set_evicting(victim, False)
         return self._on_progress()
 
-    async def _in_turn(self, eviction: Evict, guard: Callable[[], bool]) -> Reply:
+    async def _in_turn(self, eviction: Evict, permit: Callable[[], bool]) -> Reply:
         self._reporter.give_way(1)
         try:
             async with self._slots:
-                return await self._mark_and_delete(eviction, guard)
+                return await self._mark_and_delete(eviction, permit)
         finally:
             self._reporter.give_way(-1)
 
-    async def _mark_and_delete(self, eviction: Evict, guard: Callable[[], bool]) -> Reply:
+    async def _mark_and_delete(self, eviction: Evict, permit: Callable[[], bool]) -> Reply:
         victim = eviction.victim
         condition = {
             "type": "DisruptionTarget",
@@ -79,10 +79,12 @@ class Evictor:
         # A UID cannot be changed, so naming it keeps the mark off a new pod of the same name.
         mark = msgspec.json.encode({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}})
         status = PODS.path(victim.namespace, victim.name, "status")
-        reply = await self._api.send("PATCH", status, mark, content_type=STRATEGIC_MERGE, guard=guard)
+        reply = await self._api.send("PATCH", status, mark, content_type=STRATEGIC_MERGE, permit=permit)
         if not reply.ok:
             return reply
         options = msgspec.json.encode(
             {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}}
         )
-        return await self._api.send("DELETE", PODS.path(victim.namespace, victim.name), options, guard=guard)
+        return await self._api.send(
+            "DELETE", PODS.path(victim.namespace, victim.name), options, permit=permit
+        )

@@ -189,9 +189,9 @@ class Feed:
         for reflector in self._reflectors:
             await reflector.synced()
 
-    async def catch_up(self, guard: Callable[[], bool]) -> None:
-        """For a new leader. It may write to a waiting pod, while `guard` holds."""
-        nudges = {PODS: partial(nudge, self._api, self._engine, guard)}
+    async def catch_up(self, permit: Callable[[], bool]) -> None:
+        """For a new leader. It may write to a waiting pod, while `permit` holds."""
+        nudges = {PODS: partial(nudge, self._api, self._engine, permit)}
         await asyncio.gather(*(each.catch_up(nudges.get(each.resource)) for each in self._reflectors))
 
     def _state_changed(self, _: bool) -> None:

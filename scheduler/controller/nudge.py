@@ -13,7 +13,7 @@ from scheduler.kube.resources import PODS
 ANNOTATION = "loadline.dev/taken-over-at"
 
 
-async def nudge(api: ApiClient, engine: Engine, guard: Callable[[], bool]) -> None:
+async def nudge(api: ApiClient, engine: Engine, permit: Callable[[], bool]) -> None:
     """Touches only a pod that is this scheduler's to place. If that fails, the proof only takes longer."""
     pod = next((each for each in engine.queue.entries if not each.placed), None)
     if pod is None:
@@ -26,5 +26,5 @@ async def nudge(api: ApiClient, engine: Engine, guard: Callable[[], bool]) -> No
             msgspec.json.encode(patch),
             content_type="application/merge-patch+json",
             timeout=2,
-            guard=guard,
+            permit=permit,
         )

@@ -138,7 +138,7 @@ class Reporter:
         try:
             path, version = PODS.path(pod.namespace, pod.name, "status"), pod.version
             reply = await self._api.send(
-                "PATCH", path, _patch(wait), content_type=STRATEGIC_MERGE, guard=self._may_write
+                "PATCH", path, _patch(wait), content_type=STRATEGIC_MERGE, permit=self._may_write
             )
             if reply.status == 409 or is_transient(reply.status):
                 self._retry(wait)

@@ -136,11 +136,11 @@ class ApiClient:
         content_type: str = "application/json",
         lane: Lane = Lane.WRITE,
         timeout: float = 30.0,
-        guard: Callable[[], bool] | None = None,
+        permit: Callable[[], bool] | None = None,
     ) -> Reply:
         """Returns any reply, or raises `NotSent` or `OutcomeUnknown`.
 
-        `timeout` starts after any wait for the rate limit. `guard` is asked after every wait, just before
+        `timeout` starts after any wait for the rate limit. `permit` is asked after every wait, just before
         the write. Nothing is sent twice: a 401 is returned once the credentials have been read again.
         """
         pool = self._pools[lane]
@@ -152,7 +152,7 @@ class ApiClient:
             async with asyncio.timeout(timeout):
                 connection = await pool.connect(route.connect_to)
                 request = _request(route, method, path, params, body, content_type)
-                status, retry_after, content = await _exchange(connection, request, guard)
+                status, retry_after, content = await _exchange(connection, request, permit)
                 reply = Reply(status, await content.read(), retry_after)
             connection.release()
         except _FAILURES as error:
@@ -239,13 +239,13 @@ def _request(
 
 
 async def _exchange(
-    connection: Connection, request: bytes, guard: Callable[[], bool] | None = None
+    connection: Connection, request: bytes, permit: Callable[[], bool] | None = None
 ) -> tuple[int, float | None, aiohttp.StreamReader]:
     protocol, transport = connection.protocol, connection.transport
     if protocol is None or transport is None or transport.is_closing():
         raise NotSent("the connection closed before the call was sent")
     protocol.set_response_params(read_until_eof=True)
-    if guard is not None and not guard():
+    if permit is not None and not permit():
         connection.release()
         raise NotSent("the call was withdrawn before it was sent")
     transport.write(request)

@@ -63,9 +63,9 @@ def test_a_late_reply_is_not_taken_for_the_next_calls(cluster, proxy, api, backg
 def test_the_guard_is_asked_after_the_rate_limit(cluster, proxy, connect, background):
     api = connect(proxy.kubeconfig, qps=2)
     began = time.monotonic()
-    background.run(create(api, "first", guard=lambda: True))
+    background.run(create(api, "first", permit=lambda: True))
     with pytest.raises(NotSent):
-        background.run(create(api, "fenced", guard=lambda: time.monotonic() < began + 0.45))
+        background.run(create(api, "fenced", permit=lambda: time.monotonic() < began + 0.45))
     assert len(proxy.calls(WRITES)) == 1
 
 

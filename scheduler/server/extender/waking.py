@@ -80,7 +80,7 @@ class Waker:
                 msgspec.json.encode(patch),
                 content_type="application/merge-patch+json",
                 timeout=5,
-                guard=lambda: self._controller.deciding,
+                permit=lambda: self._controller.deciding,
             )
         except NoReply:
             aside.woken = False
