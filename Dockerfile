@@ -19,6 +19,6 @@ COPY --from=build /opt/loadline /opt/loadline
 ENV PATH=/opt/loadline/bin:$PATH \
 	OPENBLAS_NUM_THREADS=1
 USER 65532:65532
-EXPOSE 8888
+EXPOSE 8888 10250
 ENTRYPOINT ["loadline"]
 CMD ["run"]

@@ -46,6 +46,7 @@ spec:
           command: [loadline, run]
           args:
             - --listen=$(POD_IP):8888
+            - --admission-listen=$(POD_IP):10250
             - --leader-elect
             - --leader-elect-namespace=$(POD_NAMESPACE)
             - --log-format=json
@@ -61,6 +62,9 @@ spec:
           ports:
             - name: web
               containerPort: 8888
+            # A private GKE cluster's API server reaches pods only on this port and on 443.
+            - name: admission
+              containerPort: 10250
           startupProbe:
             httpGet: {path: /healthz, port: web}
             periodSeconds: 2
@@ -86,3 +90,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          # A call that a Service still sent to a closed port would let its pod by unchecked.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}

@@ -7,6 +7,8 @@ resources:
   - service-account.yaml
   - flow-schema.yaml
   - priority-class.yaml
+  - guard-account.yaml
+  - guard.yaml
   - deployment.yaml
   - disruption-budget.yaml
 images:

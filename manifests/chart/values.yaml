@@ -23,6 +23,13 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
 podAnnotations: {}
+# For a cluster whose API server cannot reach pod addresses, such as EKS with a CNI of your own.
+hostNetwork: false
+
+# The admission webhook that keeps other schedulers from racing with Loadline.
+guard:
+  enabled: true
+  port: 10250
 
 # Also serve kube-scheduler as an extender.
 extender:

@@ -34,9 +34,3 @@
     - name: tls
       secret:
         secretName: loadline-tls
-# A call that the Service still sent to a closed port would let its pod past the policy.
-- op: add
-  path: /spec/template/spec/containers/0/lifecycle
-  value:
-    preStop:
-      sleep: {seconds: 5}

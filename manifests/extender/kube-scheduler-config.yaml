@@ -15,6 +15,7 @@ extenders:
     weight: 10
     nodeCacheCapable: true
     # While no replica answers, pods are scheduled without the policy, Loadline's own replacements among them.
+    # Namespaces labelled loadline.dev/enforce=true wait instead.
     ignorable: true
     httpTimeout: 5s
     enableHTTPS: true

@@ -114,6 +114,16 @@ class Cluster:
     def node_of(self, pod: PodRecord) -> str:
         return self.slots.names[pod.slot] if pod.placed else ""
 
+    def slot_for(self, name: str) -> int:
+        """A name that has no node gets a slot too, for what is about to be put there."""
+        slot = self.slots.index.get(name)
+        if slot is None:
+            size, slot = self.slots.size, self.slots.claim(name)
+            self._undo.record(self._unclaim, slot, size)
+            self.pods_on[slot] = {}
+            self._forget_columns()
+        return slot
+
     def set_policy(self, policy: Policy | BrokenPolicy) -> None:
         assert not self._undo.open, "a trial cannot undo this"
         wanted = (Policy(), policy.problem) if isinstance(policy, BrokenPolicy) else (policy, "")
@@ -128,7 +138,7 @@ class Cluster:
     def put_node(self, name: str, node: NodeRecord | None) -> None:
         if node is None and self.nodes.slot_of(name) is None:
             return
-        slot = self._slot_for(name)
+        slot = self.slot_for(name)
         self._set_node(slot, node)
         self._release_if_unused(slot)
 
@@ -215,15 +225,19 @@ class Cluster:
             if allocator.needs(pod) and (allocation := allocator.choose(self, pod)) is not None:
                 self._take(allocator, pod, allocation)
 
-    def unplace(self, pod: PodRecord) -> None:
-        """Reverses `place`. A bound pod leaves its node in this way only in a trial."""
+    def unplace(self, pod: PodRecord, *, frees: bool = True) -> None:
+        """Reverses `place`. A bound pod leaves its node in this way only in a trial.
+
+        Without `frees` it wakes nobody, since its like is about to take its place.
+        """
         self.pace()
         slot = pod.slot
-        self._news.left(pod)
+        if frees:
+            self._news.left(pod)
         self._deallocate(pod)
         self._move(pod, _NOWHERE)
         self._release_if_unused(slot)
-        self._note(Change.POD_LEFT)
+        self._note(Change.POD_LEFT if frees else Change.NOTHING)
 
     def hold(self, pod: PodRecord, hold: Hold) -> None:
         if (old := self.holds.get(pod)) != hold:
@@ -291,7 +305,7 @@ class Cluster:
         self.gangs.refile(pod)
 
     def _set_hold(self, pod: PodRecord, hold: Hold | None, *, frees: bool = True) -> None:
-        slot = self._slot_for(hold.node) if hold else _NOWHERE
+        slot = self.slot_for(hold.node) if hold else _NOWHERE
         self._undo.record(self._set_hold, pod, self.holds.get(pod))
         if pod in self.holds:
             stand_in = self.holds.drop(pod)
@@ -321,15 +335,6 @@ class Cluster:
             self._note(change)
             self._news.nodes[slot] = self._news.nodes.get(slot, 0) | int(change)
 
-    def _slot_for(self, name: str) -> int:
-        slot = self.slots.index.get(name)
-        if slot is None:
-            size, slot = self.slots.size, self.slots.claim(name)
-            self._undo.record(self._unclaim, slot, size)
-            self.pods_on[slot] = {}
-            self._forget_columns()
-        return slot
-
     def _unclaim(self, slot: int, size: int) -> None:
         del self.pods_on[slot]
         self.slots.release(slot)
@@ -352,7 +357,7 @@ class Cluster:
     def _slot_seen(self, seen: PodRecord, if_unbound: int) -> int:
         if seen.finished:
             return _NOWHERE
-        return self._slot_for(seen.bound_to) if seen.bound_to else if_unbound
+        return self.slot_for(seen.bound_to) if seen.bound_to else if_unbound
 
     def _deallocate(self, pod: PodRecord) -> None:
         for allocator in self.allocators:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -18,7 +18,9 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.placement.recheck import objection
 from scheduler.kube.client import ApiClient, Lane, NoReply, NotSent
 from scheduler.kube.decoding import decode
+from scheduler.kube.lease import Term
 from scheduler.kube.resources import PODS
+from scheduler.model.meta import Body
 from scheduler.model.pod import Pod
 from scheduler.model.record import PodRecord
 from scheduler.telemetry import metrics
@@ -26,6 +28,9 @@ from scheduler.telemetry import metrics
 log = logging.getLogger(__name__)
 
 Permit = Callable[[], bool]
+
+TERM_ANNOTATION = "loadline.dev/term"
+"""The admission policy in manifests/base/guard.yaml reads it."""
 
 _CONCURRENCY = 64
 _MAX_RETRY_SECONDS = 5.0
@@ -37,6 +42,16 @@ _FRESH_SECONDS = 1.0
 # Admission runs before the write, so these are definite refusals even when they come with a 500.
 _ADMISSION_FAILURES = ("failed calling webhook", "admission webhook")
 _POD = msgspec.json.Decoder(Pod)
+
+
+def binding_body(namespace: str, name: str, uid: str, node: str, term: Term | None) -> bytes:
+    metadata: Body = {"name": name, "namespace": namespace, "uid": uid}
+    if term:
+        metadata["annotations"] = {TERM_ANNOTATION: f"{term.lease_uid}/{term.number}"}
+    target = {"kind": "Node", "name": node}
+    return msgspec.json.encode(
+        {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
+    )
 
 
 class _Denied(Exception):
@@ -52,11 +67,14 @@ class _Recheck:
 
     def __init__(self, cluster: Cluster, bind: Bind, decided: float) -> None:
         self._cluster, self._bind, self._passed = cluster, bind, decided
+        self.is_displaced = False
 
     def problem(self) -> str:
         pod, node = self._bind.pod, self._bind.node
         if self._cluster.nodes.slot_of(node) is None:
             return f'node "{node}" was deleted'
+        if self.is_displaced:
+            return f"another scheduler has taken the room of pod {pod.key} on {node}"
         if pod.assumed and (now := time.monotonic()) - self._passed > _FRESH_SECONDS:
             if reason := objection(self._cluster, pod, self._bind.profile):
                 return f"pod {pod.key} no longer fits {node}: {reason}"
@@ -66,12 +84,19 @@ class _Recheck:
 
 class Binder:
     def __init__(
-        self, api: ApiClient, engine: Engine, reporter: Reporter, on_progress: Callable[[], None]
+        self,
+        api: ApiClient,
+        engine: Engine,
+        reporter: Reporter,
+        term: Callable[[], Term | None],
+        on_progress: Callable[[], None],
     ) -> None:
         self.deliverer = Deliverer(api)
         self.queued = 0
         """Bindings being sent or next in line. One that awaits a delivery or a retry holds up no other."""
         self._api, self._engine, self._reporter, self._on_progress = api, engine, reporter, on_progress
+        self._term = term
+        self._rechecks: dict[PodRecord, _Recheck] = {}
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._tasks: set[asyncio.Task[str]] = set()
         self._delivering: dict[PodRecord, asyncio.Task[None]] = {}
@@ -83,7 +108,8 @@ class Binder:
     def start(self, bind: Bind, permit: Permit, *, own: bool = True) -> asyncio.Task[str]:
         """The task gives "" or the refusal. Without `own`, kube-scheduler does the reporting."""
         self._count(1)
-        task = asyncio.create_task(self._bind(bind, permit, own))
+        recheck = self._rechecks[bind.pod] = _Recheck(self._engine.cluster, bind, time.monotonic())
+        task = asyncio.create_task(self._bind(bind, permit, own, recheck))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
@@ -91,6 +117,13 @@ class Binder:
     def pods_changed(self) -> None:
         for pod, task in self._delivering.items():
             if not self._is_wanted(pod):
+                task.cancel()
+
+    def withdraw(self, pods: Iterable[PodRecord]) -> None:
+        """Those whose binding has not left yet are decided anew."""
+        for pod in filter(self._rechecks.__contains__, pods):
+            self._rechecks[pod].is_displaced = True
+            if task := self._delivering.get(pod):
                 task.cancel()
 
     def give_up_deliveries(self) -> None:
@@ -111,13 +144,13 @@ class Binder:
     def _is_wanted(self, pod: PodRecord) -> bool:
         return pod.assumed and not pod.terminating
 
-    async def _bind(self, bind: Bind, permit: Permit, own: bool) -> str:
+    async def _bind(self, bind: Bind, permit: Permit, own: bool, recheck: _Recheck) -> str:
         cluster, pod, started = self._engine.cluster, bind.pod, time.monotonic()
         try:
             for allocator in cluster.allocators:
                 if pod in allocator.allocations and (delivery := allocator.delivery(cluster, pod)):
-                    await self._deliver(pod, delivery, permit)
-            landed = await self._send_until_known(bind, permit, own, started)
+                    await self._deliver(pod, delivery, permit, recheck)
+            landed = await self._send_until_known(bind, permit, own, recheck)
         except _Withdrawn as withdrawal:
             self._engine.not_bound(pod, refused=False)
             log.debug("%s was not bound to %s: %s", pod.key, bind.node, withdrawal)
@@ -132,6 +165,8 @@ class Binder:
             return message
         finally:
             self._count(-1)
+            if self._rechecks.get(pod) is recheck:
+                del self._rechecks[pod]
             if not pod.placed:
                 self._on_progress()
         if not landed:
@@ -142,7 +177,7 @@ class Binder:
         log.debug("Bound %s to %s", pod.key, bind.node)
         return ""
 
-    async def _deliver(self, pod: PodRecord, delivery: Delivery, permit: Permit) -> None:
+    async def _deliver(self, pod: PodRecord, delivery: Delivery, permit: Permit, recheck: _Recheck) -> None:
         task = self._delivering[pod] = asyncio.create_task(self.deliverer.deliver(delivery, permit))
         self._count(-1)
         try:
@@ -150,6 +185,8 @@ class Binder:
         finally:
             del self._delivering[pod]
             self._count(1)
+        if task.cancelled() and recheck.is_displaced:
+            raise _Withdrawn(recheck.problem())
         if task.cancelled():
             raise _Denied(f"the pod stopped waiting for its {delivery.noun}")
         try:
@@ -157,17 +194,10 @@ class Binder:
         except DeliveryError as error:
             raise _Denied(f"binding {delivery.noun}: {error}") from error
 
-    async def _send_until_known(self, bind: Bind, permit: Permit, own: bool, decided: float) -> bool:
-        pod, recheck = bind.pod, _Recheck(self._engine.cluster, bind, decided)
+    async def _send_until_known(self, bind: Bind, permit: Permit, own: bool, recheck: _Recheck) -> bool:
+        pod = bind.pod
         path = PODS.path(pod.namespace, pod.name, "binding")
-        body = msgspec.json.encode(
-            {
-                "apiVersion": "v1",
-                "kind": "Binding",
-                "metadata": {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid},
-                "target": {"kind": "Node", "name": bind.node},
-            }
-        )
+        body = binding_body(pod.namespace, pod.name, pod.uid, bind.node, self._term())
         # When a request last left with no sure answer.
         in_doubt_since: float | None = None
         failures = 0

@@ -6,9 +6,10 @@ import random
 import socket
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol
 
 from prometheus_client import REGISTRY
 
@@ -21,13 +22,15 @@ from scheduler.controller.operator import run_operator
 from scheduler.controller.permissions import check_write_permissions
 from scheduler.controller.reporter import Reporter
 from scheduler.controller.status_source import EngineStatus
+from scheduler.engine.counts import Count
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.engine import Engine
 from scheduler.kube.client import ApiClient
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.lease import Elector, Timings
+from scheduler.kube.lease import Elector, Listener, Term, Timings
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
+from scheduler.model.record import PodRecord
 from scheduler.telemetry import metrics
 from scheduler.telemetry.cluster_metrics import ClusterCollector
 from scheduler.telemetry.loop_lag import measure_lag
@@ -37,6 +40,8 @@ log = logging.getLogger(__name__)
 # Both within a pod's default grace period of 30 s.
 _BINDING_DRAIN_SECONDS = 10.0
 _EVENT_DRAIN_SECONDS = 10.0
+# A replica that answers in place of the leader must bind at once, since another may begin to lead.
+_STANDBY_BINDING_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Election:
     namespace: str | None
     name: str
     timings: Timings
-    address: str
+    addresses: dict[Listener, str]
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,15 @@ class Settings:
     election: Election | None
 
 
+class Companion(Protocol):
+    """Work that goes along with the controller's, as the guard's does."""
+
+    async def run(self) -> None: ...
+    async def before_ready(self) -> None: ...
+    async def before_term(self) -> None: ...
+    async def during_term(self) -> None: ...
+
+
 class Controller:
     def __init__(self, credentials: Credentials, settings: Settings) -> None:
         self.api = api = ApiClient(credentials, settings.qps)
@@ -66,12 +80,14 @@ class Controller:
         self._settings = settings
         self._news = asyncio.Event()
         self._leadership_changed = asyncio.Event()
-        self._synced = self._stopping = False
+        self._pods_moved = asyncio.Event()
+        self._companion: Companion | None = None
+        self.synced = self._stopping = False
         self._missed: list[str] = []
         self._permit: Callable[[], bool] = lambda: False
         """Whether what is decided now may still be sent. Each term has its own, which never comes back."""
         self._reporter = Reporter(api, engine, lambda: self._permit())
-        self._binder = Binder(api, engine, self._reporter, self._news.set)
+        self._binder = Binder(api, engine, self._reporter, lambda: self.term, self._news.set)
         self._evictor = Evictor(api, engine, self._reporter, self._news.set)
         self._feed = Feed(
             api,
@@ -81,34 +97,63 @@ class Controller:
             audit_period=settings.audit_period,
             on_change=self._changed,
         )
-        self._elector = self._elector_for(settings.election) if settings.election else None
+        self.elector = self._elector_for(settings.election) if settings.election else None
 
     @property
     def ready(self) -> bool:
         """A short gap, or a relist that is getting on, is no reason to drop a replica."""
-        return self._synced and not self._stopping and self._feed.stalled_for < self._settings.watch_timeout
+        return self.synced and not self._stopping and self._feed.stalled_for < self._settings.watch_timeout
 
     @property
     def deciding(self) -> bool:
         return self._feed.live and not self._stopping and self._permit()
 
     @property
-    def leader_address(self) -> str | None:
-        return self._elector.leader_address if self._elector and not self._elector.is_leader() else None
+    def current(self) -> bool:
+        """Whether the cache can be answered from, on a standby too."""
+        return self.synced and self._feed.live
+
+    @property
+    def leads(self) -> bool:
+        return self.elector is None or self.elector.is_leader()
+
+    @property
+    def term(self) -> Term | None:
+        return self.elector.term if self.elector else None
 
     async def bind_assumed(self, bind: Bind) -> str:
         """For the extender. Gives "" or the refusal, and goes on if the caller is cancelled."""
         self._news.set()
-        return await asyncio.shield(self._binder.start(bind, self._permit, own=False))
+        self.note_move()
+        until = time.monotonic() + _STANDBY_BINDING_SECONDS
+        permit = self._permit if self._permit() else lambda: time.monotonic() < until
+        return await asyncio.shield(self._binder.start(bind, permit, own=False))
 
-    async def run(self, stop: asyncio.Event) -> None:
+    def withdraw(self, pods: Iterable[PodRecord]) -> None:
+        self._binder.withdraw(pods)
+
+    def end_count(self, count: Count) -> None:
+        self.engine.counts.end(count)
+        self._news.set()
+
+    def note_move(self) -> None:
+        self._pods_moved.set()
+        self._pods_moved.clear()
+
+    async def next_move(self) -> None:
+        """Waits until some pod has changed, or is assumed for the extender, or has been reviewed."""
+        await self._pods_moved.wait()
+
+    async def run(self, stop: asyncio.Event, companion: Companion | None = None) -> None:
+        self._companion = companion
         metrics.start_at_zero(self.engine.scheduler_name)
         REGISTRY.register(
             ClusterCollector(self.engine, lambda: self._reporter.backlog, lambda: self._permit())
         )
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
-                jobs = (keep_tidy(), measure_lag(), self._feed.run(), self._reporter.run(), self._work())
+                jobs = [keep_tidy(), measure_lag(), self._feed.run(), self._reporter.run(), self._work()]
+                jobs += [companion.run()] if companion else []
                 running = [tasks.create_task(each) for each in jobs]
                 await stop.wait()
                 await self._finish()
@@ -127,7 +172,7 @@ class Controller:
             election.name,
             f"{socket.gethostname()}_{uuid.uuid4()}",
             election.timings,
-            election.address,
+            election.addresses,
             on_change=lambda _: self._leadership_changed.set(),
         )
 
@@ -135,9 +180,10 @@ class Controller:
         self._news.set()
         if kind == "Pod":
             self._binder.pods_changed()
+            self.note_move()
         elif kind == "Node" or any(kind in each.kinds for each in self.engine.cluster.allocators):
             self._binder.deliverer.notice()
-        elif kind in ("", POLICY_KIND) and self._synced:
+        elif kind in ("", POLICY_KIND) and self.synced:
             self._name_missing_permissions()
 
     def _name_missing_permissions(self) -> None:
@@ -152,33 +198,45 @@ class Controller:
     async def _work(self) -> None:
         await self._feed.synced()
         await check_write_permissions(self.api)
-        self._synced = True
+        if self._companion:
+            await self._companion.before_ready()
+        self.synced = True
         self._name_missing_permissions()
         cluster = self.engine.cluster
         log.info("Following %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
-        if self._elector is None:
+        if self._companion is None:
+            log.info(
+                "The guard is off, so another scheduler can race with Loadline. --admission-listen serves it"
+            )
+        if self.elector is None:
             return await self._lead(lambda: True)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._elector.run())
+            tasks.create_task(self.elector.run())
             while True:
                 self._leadership_changed.clear()
-                term = tasks.create_task(self._serve_term(self._elector))
+                term = tasks.create_task(self._serve_term(self.elector))
                 await self._leadership_changed.wait()
                 term.cancel()
                 self._binder.give_up_deliveries()
 
     async def _serve_term(self, elector: Elector) -> None:
-        term = elector.term
+        spell = elector.spell
         if elector.is_leader():
-            await self._feed.catch_up(elector.is_leader)
-            await self._lead(lambda: elector.is_leader() and elector.term == term)
+            await self._lead(lambda: elector.is_leader() and elector.spell == spell)
 
     async def _lead(self, permit: Callable[[], bool]) -> None:
+        # In this order, each of another scheduler's bindings is either reviewed here or in the cache.
+        if self._companion:
+            await self._companion.before_term()
+        if self.elector:
+            await self._feed.catch_up(permit)
         self.engine.take_over()
         self._permit = permit
         status = EngineStatus(self.engine, follows_policy=self._settings.policy is None)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(run_operator(self.api.credentials, self.engine.scheduler_name, status))
+            if self._companion:
+                tasks.create_task(self._companion.during_term())
             await Decider(self.engine, self._news, self._can_decide, self._act).run()
 
     def _can_decide(self) -> bool:
@@ -200,7 +258,7 @@ class Controller:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._binder.drained(), _BINDING_DRAIN_SECONDS)
             # With a binding still in doubt, the Lease is left to expire, which gives it time to land.
-            if self._elector and self._synced:
-                await self._elector.release()
+            if self.elector and self.synced:
+                await self.elector.release()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._reporter.drain(), _EVENT_DRAIN_SECONDS)

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _CONCURRENCY = 32
 _RETRY_SECONDS = 0.5
+_AWAITING_SECONDS = 0.1
 
 
 class Evictor:
@@ -40,6 +41,13 @@ class Evictor:
             return permit() and self._engine.still_wants(eviction)
 
         while is_needed():
+            outcomes = {count.came_true for count in eviction.awaits}
+            if False in outcomes:
+                self._engine.not_evicted(eviction)
+                return self._on_progress()
+            if None in outcomes:
+                await asyncio.sleep(_AWAITING_SECONDS)
+                continue
             try:
                 reply = await self._in_turn(eviction, is_needed)
             except NoReply:

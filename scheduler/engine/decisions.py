@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from scheduler.engine.counts import Count
 from scheduler.model.record import PodRecord
 from scheduler.rules.profile import Profile
 
@@ -47,6 +48,8 @@ class Evict:
     preemptor: PodRecord
     nominated_to: str
     """The preemptor's node. The victim may be on another, if it frees a budget or a cluster resource."""
+    awaits: tuple[Count, ...] = ()
+    """It may be needed only because of these, so it is carried out only once they have all come true."""
 
 
 Decision = Bind | Wait | Evict

@@ -9,11 +9,12 @@ from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold
 from scheduler.cache.nodes import NodeRecord
 from scheduler.cache.peers import PodQuery, TooManyPods
-from scheduler.engine.decisions import SCHEDULER_ERROR, Decision, Evict, Steps, Wait
+from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Decision, Evict, Steps, Wait
 from scheduler.engine.eviction.leaving import leaving_for
 from scheduler.engine.gangs.placer import GangPlacer
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placer import Placer
+from scheduler.engine.recent import RecentPlacements
 from scheduler.engine.searches import Finding, LongSearch
 from scheduler.engine.waiting.entry import Entry
 from scheduler.engine.waiting.queue import Queue
@@ -67,7 +68,8 @@ class Engine:
         self._clock = clock
         self._placer = Placer(self.cluster, profile, self.queue, clock, rng)
         self._gang_placer = GangPlacer(self._placer)
-        self.search_limit = self._placer.search_limit
+        self.search_limit, self.counts = self._placer.search_limit, self._placer.counts
+        self.recent = RecentPlacements(clock)
         self._underway: str | None = None
         """The gang whose decision is being recorded in steps."""
         self._is_overtaken = False
@@ -93,9 +95,17 @@ class Engine:
         changed = old is None or not old.counts_like(seen) or old.finished != seen.finished
         bound_by_another = bool(old and seen.bound_to and not old.placed)
         former_gang = gang_key(old) if old and changed else None
+        waits = not (seen.bound_to or seen.terminating or seen.finished)
+        if old and seen.bound_to and not old.bound_to and self.takes(seen):
+            self.recent.add(old)
+        if not waits:
+            self.counts.settle(seen)
         pod = cluster.put_pod(seen)
-        if pod.bound_to or pod.terminating or pod.finished or not self.takes(pod):
+        if not waits:
             self.queue.remove(pod)
+        elif not self.takes(pod):
+            self.queue.remove(pod)
+            self._follow_nomination(pod)
         elif changed and not pod.placed:
             if old is None and pod.nominated_to:
                 cluster.hold(pod, Hold(pod.nominated_to))
@@ -108,19 +118,26 @@ class Engine:
 
     def remove(self, kind: str, key: str) -> None:
         if kind == "Pod":
-            if pod := self.cluster.remove_pod(key):
+            if pod := self.cluster.pods.get(key):
+                self.counts.settle(pod)
+                self.cluster.remove_pod(key)
                 self.queue.remove(pod)
+                self.recent.forget(pod)
                 self._reconsider(gang_key(pod))
         elif kind == "Node":
             self.cluster.put_node(key, None)
             for waiting in list(self.cluster.holds.on.get(self.cluster.slots.index.get(key, -1), ())):
-                self.cluster.release_hold(waiting)
-                self.queue.add(waiting)
+                if waiting in self.queue.entries:
+                    self.cluster.release_hold(waiting)
+                    self.queue.add(waiting)
         else:
             self._put_object(kind, key, None)
 
     def evaluate(self, pod: PodRecord) -> Evaluation:
         return Evaluation(self.cluster, pod, self.profile)
+
+    def has_just_placed(self, pod: PodRecord) -> bool:
+        return pod in self.recent or (pod.assumed and pod in self.queue.entries)
 
     def decide(self) -> tuple[PodRecord, Iterator[Step]] | None:
         """Begins to decide the next pod, or its whole gang. None when no pod is due.
@@ -187,6 +204,13 @@ class Engine:
         for key in [key for key, gang in cluster.gangs.by_key.items() if gang.placed and gang.waiting]:
             self._reconsider(key)
 
+    def _follow_nomination(self, pod: PodRecord) -> None:
+        """Another scheduler's nomination counts as one of this engine's."""
+        if pod.nominated_to and not pod.placed:
+            self.cluster.hold(pod, Hold(pod.nominated_to))
+        else:
+            self.cluster.release_hold(pod)
+
     def _steps(self, pod: PodRecord, finding: Finding | None) -> Iterator[Step]:
         entry, began = self.queue.entries[pod], self._clock()
         if self.search_line.keeps(pod):
@@ -205,7 +229,9 @@ class Engine:
                     refused.append(step.pod)
                 elif step:
                     in_vain = False
-                    entry.has_evicted |= isinstance(step, Evict)
+                    entry.has_evicted |= isinstance(step, Evict) and not step.awaits
+                    if isinstance(step, Bind):
+                        self.recent.add(step.pod)
                 paused = self._clock()
                 yield step
                 began += self._clock() - paused

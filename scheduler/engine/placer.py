@@ -8,6 +8,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold, comes_before
 from scheduler.cache.memo import Memo
+from scheduler.engine.counts import Count, Counts
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.eviction import preemption
 from scheduler.engine.eviction.harm import Candidate
@@ -28,12 +29,15 @@ _WAKES_A_HOLDER = int(
     Change.POD_LEFT | Change.NODE_REMOVED | Change.NODE_LABELS | Change.NODE_TAINTS | Change.NODE_STATUS
 )
 
+_MOST_VICTIMS_TRIED = 32
+
 
 class Placer:
     def __init__(
         self, cluster: Cluster, profile: Profile, queue: Queue, clock: Callable[[], float], rng: random.Random
     ) -> None:
         self.cluster, self.queue, self.clock, self.rng = cluster, queue, clock, rng
+        self.counts = Counts(cluster, clock)
         self.profile, self.search_limit = profile, SearchLimit(cluster, clock)
         self._streak = Streak(cluster, profile)
         self._refusals = Memo(256)
@@ -66,7 +70,8 @@ class Placer:
             raise
         if not isinstance(found, str):
             refusal = refusal_of(evaluation)
-            evictions = self.nominate(pod, found.slot, found.victims, pod.priority)
+            awaits = tuple(self.counts) if self._rests_on_counts(pod, found.victims) else ()
+            evictions = self.nominate(pod, found.slot, found.victims, pod.priority, awaits)
             return [self.park(pod, refusal, sieve), *evictions]
 
         refusal = refusal_of(evaluation, found)
@@ -100,12 +105,16 @@ class Placer:
         self.queue.park(wait, wakes, sieve, seconds, first=first)
         return wait
 
-    def nominate(self, pod: PodRecord, slot: int, victims: list[PodRecord], priority: int) -> list[Evict]:
+    def nominate(
+        self, pod: PodRecord, slot: int, victims: list[PodRecord], priority: int, awaits: tuple[Count, ...]
+    ) -> list[Evict]:
         """The hold counts at `priority`, which is the pod's own or its gang's."""
         cluster, gang, node = self.cluster, gang_key(pod), self.cluster.slots.names[slot]
         if any(victim.slot == slot for victim in victims):
             for other in sorted(cluster.holds.on.get(slot, ()), key=lambda each: each.key):
-                if not (comes_before(other, pod, cluster.holds[other]) or (gang and gang_key(other) == gang)):
+                stays = comes_before(other, pod, cluster.holds[other]) or (gang and gang_key(other) == gang)
+                # Another scheduler's nomination is that scheduler's to end.
+                if other in self.queue.entries and not stays:
                     cluster.release_hold(other)
                     self.queue.add(other)
         fresh, entry = [victim for victim in victims if not victim.is_victim], self.queue.entries[pod]
@@ -115,7 +124,7 @@ class Placer:
         cluster.hold(pod, Hold(node, raised_to=priority, bars=entry.evicted_twice_from))
         for victim in fresh:
             cluster.set_evicting(victim, True)
-        return [Evict(victim, cluster.node_of(victim), pod, node) for victim in fresh]
+        return [Evict(victim, cluster.node_of(victim), pod, node, awaits) for victim in fresh]
 
     def _victims(self, evaluation: Evaluation, finding: Finding | None) -> Candidate | str:
         earlier = finding and finding.result
@@ -126,6 +135,19 @@ class Placer:
         ):
             return still
         return self.search_limit.run(lambda: preemption.preempt(evaluation, self.rng))
+
+    def _rests_on_counts(self, pod: PodRecord, victims: list[PodRecord]) -> bool:
+        """Whether a victim could be spared, were it not for the pods that are only counted."""
+        if not self.counts or len(victims) > _MOST_VICTIMS_TRIED:
+            return bool(self.counts)
+        cluster, homes = self.cluster, {victim: victim.slot for victim in victims}
+        with cluster.trial(without=[*self.counts.stand_ins(), *victims]):
+            for victim, slot in homes.items():
+                with cluster.trial():
+                    cluster.place(victim, slot, allocate=False)
+                    if Evaluation(cluster, pod, self.profile).fits:
+                        return True
+        return False
 
     def _remember(self, pod: PodRecord, refusal: Refusal, sieve: Sieve | None) -> None:
         if self._refusals_version != self.cluster.version:

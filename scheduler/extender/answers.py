@@ -1,11 +1,12 @@
 """Loadline's answers to kube-scheduler: which nodes pass, how they rank, whom to evict, whether to bind."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import TTLCache
 
 from scheduler.cache.columns import Mask, Vector
 from scheduler.engine.decisions import UNSCHEDULABLE, Bind
@@ -28,6 +29,9 @@ _NO_POLICY = Policy()
 _WATCHED_EVICTIONS = 16
 # kube-scheduler may see a pod before Loadline does, so a pod that is not in the cache may yet come.
 _UNSEEN_SECONDS = 30.0
+# kube-scheduler waits up to ten minutes for a pod's volumes before it binds.
+_ASKED_SECONDS = 660.0
+_MOST_ASKED = 50_000
 
 
 class Filtered(NamedTuple):
@@ -43,11 +47,13 @@ class BindError(Exception):
 
 
 class Extender:
-    def __init__(self, engine: Engine, clock: Callable[[], float], *, binds: bool) -> None:
-        self._engine, self._cluster, self._clock, self._binds = engine, engine.cluster, clock, binds
+    def __init__(self, engine: Engine, clock: Callable[[], float]) -> None:
+        self._engine, self._cluster, self._clock = engine, engine.cluster, clock
         self.profile = as_extender(engine.profile)
-        self.promises = Promises(engine.cluster, self.profile, clock)
+        self.promises = Promises(engine, self.profile, clock)
         self.set_aside: dict[str, SetAside] = {}
+        self.asked_about: TTLCache[str, None] = TTLCache(_MOST_ASKED, _ASKED_SECONDS, timer=clock)
+        """The UIDs of the pods that the guard holds to the policy."""
 
     def filter(self, pod: PodRecord, names: Sequence[str], *, can_wait: bool = False) -> Filtered | None:
         """With `can_wait`, gives None if the answer depends on a binding that is about to come."""
@@ -90,12 +96,11 @@ class Extender:
 
     def preempt(self, pod: PodRecord, proposed: dict[str, Eviction]) -> dict[str, Eviction]:
         """Keeps the nodes where the pod passes once the victims are gone, with more victims if need be."""
-        with self._not_counting(pod):
+        # A pod that is only counted causes no eviction.
+        with self._cluster.trial(without=self._engine.counts.stand_ins()), self._not_counting(pod):
             evaluation = Evaluation(self._cluster, pod, self.profile)
             kept = sufficient(evaluation, proposed)
-        if kept and pod.uid:
-            self._promise_to_preemptor(pod)
-        elif proposed and pod.uid:
+        if proposed and pod.uid and not kept:
             aside = self.set_aside.get(pod.key)
             if aside is None or aside.uid != pod.uid or aside.woken:
                 aside = self._put_aside(pod, evaluation.feasible, 0)
@@ -107,6 +112,7 @@ class Extender:
         """Checks the pod again and counts it on the node, or raises `BindError`."""
         cluster = self._cluster
         pod, slot = cluster.pods.get(key), cluster.nodes.slot_of(node)
+        self.asked_about[uid] = None
         if pod is None:
             raise BindError(f"pod {key} was not found")
         if pod.uid != uid:
@@ -122,7 +128,9 @@ class Extender:
             raise BindError(f"pod {key} names {pod.scheduler_name} as its scheduler, which binds it itself")
         if slot is None:
             raise BindError(f'node "{node}" is not known to Loadline')
-        if reasons := Evaluation(cluster, pod, self.profile).reasons(slot):
+        with self._not_counting(pod):
+            reasons = Evaluation(cluster, pod, self.profile).reasons(slot)
+        if reasons:
             raise BindError(f"pod {key} does not fit {node}: {', '.join(each.reason for each in reasons)}")
         # kube-scheduler has seen to its volumes and devices.
         cluster.place(pod, slot, allocate=False)
@@ -139,8 +147,6 @@ class Extender:
                 self.set_aside[pod.key] = SetAside(
                     pod.uid, self._clock(), earlier.proposed if earlier else {}
                 )
-                if pod.nominated_to:
-                    self._promise_to_preemptor(pod)
 
     def set_aside_in_order(self) -> list[str]:
         """By priority, so that those woken first are those that kube-scheduler would try first."""
@@ -164,10 +170,11 @@ class Extender:
             return None
         # Read before the trial of promised pods raises it, so that the pod is checked again when they lapse.
         revision = cluster.revision
-        evaluation = Evaluation(cluster, pod, self.profile)
-        open_nodes = _uncontested(evaluation.feasible, self.promises.contested(pod))
-        if aside.could_use(open_nodes) or sufficient(evaluation, aside.proposed):
-            return pod
+        with self._not_counting(pod):
+            evaluation = Evaluation(cluster, pod, self.profile)
+            open_nodes = _uncontested(evaluation.feasible, self.promises.contested(pod))
+            if aside.could_use(open_nodes) or sufficient(evaluation, aside.proposed):
+                return pod
         aside.revision = revision
         return None
 
@@ -175,10 +182,23 @@ class Extender:
         """-1 for a name that has none."""
         return np.fromiter(map(self._cluster.slots.index.get, names, repeat(-1)), np.int64, len(names))
 
-    def _not_counting(self, pod: PodRecord) -> AbstractContextManager[None]:
-        """A pod whose /bind timed out is asked about again, and must not stand in its own way."""
-        known = self._cluster.pods.get(pod.key)
-        return self._cluster.trial(without=[known] if known and known.placed and known.uid == pod.uid else [])
+    @contextmanager
+    def _not_counting(self, pod: PodRecord) -> Iterator[None]:
+        """A pod must not stand in its own way, by a binding that failed or by its nomination."""
+        cluster, known = self._cluster, self._cluster.pods.get(pod.key)
+        known = known if known and known.uid == pod.uid else None
+        itself = self._engine.counts.stand_ins(pod.uid) + ([known] if known and known.placed else [])
+        if not (itself or pod.nominated_to or known in cluster.holds):
+            yield
+            return
+        with cluster.trial(without=itself):
+            # Nor must two preemptors of one priority wait for each other.
+            has_shared_limits = cluster.policy.budgets or cluster.policy.cluster_resources
+            slot = cluster.slots.index.get(pod.nominated_to or (known.nominated_to if known else ""), -1)
+            for holder in list(cluster.holds if has_shared_limits else cluster.holds.on.get(slot, ())):
+                if holder is known or (holder.priority == pod.priority and not self._engine.takes(holder)):
+                    cluster.release_hold(holder)
+            yield
 
     def _objections(self, evaluation: Evaluation, contested: list[Check]) -> Iterator[tuple[Mask, str, bool]]:
         """Those that no eviction can meet come first, since one of them makes a node hopeless."""
@@ -195,17 +215,14 @@ class Extender:
         if not (pod.uid and offered):
             # A hand-written call, after which nothing is bound and nobody waits.
             return
+        self.asked_about[pod.uid] = None
         self.promises.withdraw(pod.key)
         if not len(passed):
             self._put_aside(pod, open_nodes, offered)
             return
         self.set_aside.pop(pod.key, None)
-        if self._binds and self._cluster.policy != _NO_POLICY:
-            self.promises.make(pod, passed)
-
-    def _promise_to_preemptor(self, preemptor: PodRecord) -> None:
         if self._cluster.policy != _NO_POLICY:
-            self.promises.make_for_preemptor(preemptor.key)
+            self.promises.make(pod, passed)
 
     def _put_aside(self, pod: PodRecord, open_nodes: Mask, offered: int) -> SetAside:
         aside = self.set_aside.get(pod.key)

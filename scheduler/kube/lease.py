@@ -9,10 +9,12 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,8 +25,21 @@ from scheduler.telemetry import api_metrics
 
 log = logging.getLogger(__name__)
 
-ADDRESS_ANNOTATION = "loadline.dev/leader-address"
 _RELEASE_TIMEOUT = 3.0
+
+
+class Listener(StrEnum):
+    """Each is the Lease's annotation that says where the leader serves it."""
+
+    MAIN = "loadline.dev/leader-address"
+    ADMISSION = "loadline.dev/leader-admission-address"
+
+
+class Term(NamedTuple):
+    """One holder's time with the Lease, as the API server knows it."""
+
+    lease_uid: str
+    number: int
 
 
 @dataclass(frozen=True)
@@ -62,19 +77,20 @@ class Elector:
         name: str,
         identity: str,
         timings: Timings,
-        address: str,
+        addresses: Mapping[Listener, str],
         on_change: Callable[[bool], None] = lambda leading: None,
     ) -> None:
-        self.term = 0
+        self.spell = 0
+        """Rises each time that this replica begins to lead, even within one term."""
         self.on_change = on_change
         self._api = api
         self._namespace = namespace
         self._name = name
         self._identity = identity
         self._timings = timings
-        self._address = address
+        self._addresses = addresses
         self._lease: _Lease | None = None
-        self._expires = 0.0
+        self._expires = self._read_at = 0.0
         self._deadline = 0.0
         self._term_end: asyncio.TimerHandle | None = None
         self._released = False
@@ -86,15 +102,26 @@ class Elector:
         return time.monotonic() < self._deadline
 
     @property
-    def leader_address(self) -> str | None:
-        """None while no leader is known."""
-        if self.is_leader():
-            return self._address
+    def term(self) -> Term | None:
+        """The latest that this replica knows of."""
+        lease = self._lease
+        return Term(lease.metadata["uid"], lease.spec.get("leaseTransitions", 0)) if lease else None
+
+    def address_of_leader(self, listener: Listener) -> str | None:
+        """None unless another replica is known to lead."""
         if self._lease is None or not self._held_by_another():
             return None
-        address: str | None = self._lease.metadata.get("annotations", {}).get(ADDRESS_ANNOTATION)
+        address: str | None = self._lease.metadata.get("annotations", {}).get(listener)
         # A replica that restarted finds its own address there, and must not forward to itself.
-        return None if address == self._address else address
+        return None if address == self._addresses.get(listener) else address
+
+    async def look_again(self) -> None:
+        """For a standby. Callers that wait together share one read."""
+        asked = time.monotonic()
+        async with self._turn:
+            if self._read_at < asked and not self.is_leader():
+                with suppress(NoReply, Refused):
+                    await self._read()
 
     async def run(self) -> None:
         """Runs until cancelled. Raises `UserError` if the first round shows that it can never succeed."""
@@ -132,9 +159,8 @@ class Elector:
         try:
             async with asyncio.timeout(_RELEASE_TIMEOUT), self._turn:
                 if (lease := await self._read()) and lease.holder == self._identity:
-                    lease.metadata.get("annotations", {}).pop(ADDRESS_ANNOTATION, None)
                     spec = lease.spec | {"holderIdentity": "", "leaseDurationSeconds": 1}
-                    await self._call("PUT", _Lease(lease.metadata, spec))
+                    self._lease = await self._call("PUT", _Lease(_advertising(lease.metadata, {}), spec))
         except (NoReply, Refused, TimeoutError) as error:
             log.warning("Cannot release the Lease, so it will expire: %s", str(error) or "timed out")
 
@@ -166,8 +192,7 @@ class Elector:
 
     async def _claim(self, lease: _Lease | None) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        metadata: dict[str, Any] = dict(lease.metadata) if lease else {"name": self._name}
-        metadata["annotations"] = {**metadata.get("annotations", {}), ADDRESS_ANNOTATION: self._address}
+        metadata = _advertising(lease.metadata if lease else {"name": self._name}, self._addresses)
         spec = dict(lease.spec) if lease else {}
         if lease is None or lease.holder != self._identity:
             # Another replica may have led meanwhile.
@@ -193,7 +218,7 @@ class Elector:
         if previous:
             previous.cancel()
         else:
-            self.term += 1
+            self.spell += 1
             self._gauge.set(1)
             log.info("Leading", extra={"identity": self._identity})
             self.on_change(True)
@@ -208,6 +233,7 @@ class Elector:
             self.on_change(False)
 
     async def _read(self) -> _Lease | None:
+        self._read_at = time.monotonic()
         try:
             lease = await self._call("GET")
         except Refused as error:
@@ -237,3 +263,10 @@ class Elector:
             return msgspec.json.decode(reply.body, type=_Lease)
         except ValueError as error:
             raise OutcomeUnknown(f"the reply is not a Lease ({error})") from error
+
+
+def _advertising(metadata: dict[str, Any], addresses: Mapping[Listener, str]) -> dict[str, Any]:
+    others = {
+        key: value for key, value in metadata.get("annotations", {}).items() if key not in list(Listener)
+    }
+    return metadata | {"annotations": others | {key.value: address for key, address in addresses.items()}}

@@ -1,4 +1,4 @@
-"""The scheduler's one listener, with its probes and metrics."""
+"""Listening on an address, and the routes for probes and metrics."""
 
 import logging
 import os
@@ -41,7 +41,7 @@ def join_address(host: str, port: int) -> str:
 
 @asynccontextmanager
 async def listening(
-    app: web.Application, host: str, port: int, tls: ssl.SSLContext | None = None
+    app: web.Application, host: str, port: int, tls: ssl.SSLContext | None = None, flag: str = "--listen"
 ) -> AsyncIterator[None]:
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
@@ -51,7 +51,7 @@ async def listening(
             await web.TCPSite(runner, host, port, ssl_context=tls).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise UserError(f"cannot listen on {join_address(host, port)} (--listen): {cause}") from error
+            raise UserError(f"cannot listen on {join_address(host, port)} ({flag}): {cause}") from error
         yield
     finally:
         await runner.cleanup()

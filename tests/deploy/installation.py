@@ -26,15 +26,16 @@ def output(*command, **options):
     return result.stdout
 
 
-def by_kind(text):
-    """An installation has one object of each kind."""
+def by_name(text):
+    """Under keys such as `Service/loadline`."""
     objects = [each for each in yaml.safe_load_all(text) if each]
-    assert len({each["kind"] for each in objects}) == len(objects)
-    return {each["kind"]: each for each in objects}
+    named = {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}
+    assert len(named) == len(objects)
+    return named
 
 
 def kustomized(folder=""):
-    return by_kind(output(program("kubectl"), "kustomize", MANIFESTS / folder))
+    return by_name(output(program("kubectl"), "kustomize", MANIFESTS / folder))
 
 
 def install(cluster, folder=""):

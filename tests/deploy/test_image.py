@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import urllib3
 
 from tests.deploy.image import Image
 from tests.deploy.installation import NAMESPACE, ROOT, install, output, policy_condition
+from tests.server.guard.installed import service_address
 from tests.support.objects import node, pod, policy
 
 pytestmark = pytest.mark.timeout(600)
@@ -65,19 +65,8 @@ def test_without_the_sandbox_only_the_demo_is_missing(image, tmp_path):
     assert (demo.returncode, "sandbox" in demo.stderr) == (2, True), demo.stderr
 
 
-def free_loopback_address(port):
-    """The port is the Deployment's, so the test varies the address, as a cluster does."""
-    for last in range(2, 255):
-        with socket.socket() as probe:
-            try:
-                probe.bind((f"127.0.0.{last}", port))
-            except OSError:
-                continue
-            return f"127.0.0.{last}"
-    pytest.fail(f"port {port} is taken on every loopback address")
-
-
-def test_the_deployments_command_schedules_from_the_image(image, cluster):
+def test_the_deployments_command_schedules_from_the_image(image, private_cluster):
+    cluster = private_cluster
     install(cluster)
     [container] = cluster.get("Deployment", "loadline", NAMESPACE)["spec"]["template"]["spec"]["containers"]
     assert container["ports"][0]["containerPort"] == image.port
@@ -86,7 +75,8 @@ def test_the_deployments_command_schedules_from_the_image(image, cluster):
     (secrets / "token").write_text(cluster.service_account_token("loadline", NAMESPACE))
     (secrets / "namespace").write_text(NAMESPACE)
     shutil.copyfile(cluster.plane.ca_file, secrets / "ca.crt")
-    address = free_loopback_address(image.port)
+    # Nothing here routes a Service to its pods, so the pod takes its address.
+    address, _ = service_address(cluster)
     fields = {"status.podIP": address, "metadata.namespace": NAMESPACE}
     env = {each["name"]: fields[each["valueFrom"]["fieldRef"]["fieldPath"]] for each in container["env"]}
     env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": cluster.plane.port}
@@ -100,6 +90,8 @@ def test_the_deployments_command_schedules_from_the_image(image, cluster):
     try:
         process.wait_for(lambda: cluster.node_of("web"), "bind a pod")
         process.wait_for(lambda: policy_condition(cluster, "Accepted"), "write the policy's status")
+        metrics = f"http://{address}:{image.port}/metrics"
+        process.wait_for(lambda: b'{part="webhook"} 1' in urllib3.request("GET", metrics).data, "be reached")
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             url = f"http://{address}:{image.port}{container[probe]['httpGet']['path']}"
             assert urllib3.request("GET", url).status == 200

@@ -13,7 +13,7 @@ from tests.deploy.installation import (
     NAMESPACE,
     PODGROUP_CRD,
     ROOT,
-    by_kind,
+    by_name,
     install,
     kustomized,
     output,
@@ -72,12 +72,12 @@ def test_replicas_are_spread_and_protected(cluster, controller_manager, kube_sch
     ids=["defaults", "extender"],
 )
 def test_the_chart_renders_the_same_objects(helm, folder, flags):
-    assert by_kind(helm("template", "loadline", CHART, *flags)) == kustomized(folder)
+    assert by_name(helm("template", "loadline", CHART, *flags)) == kustomized(folder)
 
 
 def test_the_image_tag_is_the_package_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    [container] = kustomized()["Deployment"]["spec"]["template"]["spec"]["containers"]
+    [container] = kustomized()["Deployment/loadline"]["spec"]["template"]["spec"]["containers"]
     assert container["image"].endswith(f":{version}")
 
 
@@ -109,11 +109,30 @@ def test_the_chart_installs_with_other_values_and_leaves_the_crd_when_removed(cl
     assert all(template["spec"][key] == values[key] for key in ("tolerations", "imagePullSecrets"))
     as_loadline = ["--as=system:serviceaccount:tools:loadline", "--namespace=tools"]
     cluster.kubectl("auth", "can-i", "update", "leases/batch", *as_loadline)
+    fence = cluster.get("ValidatingAdmissionPolicyBinding", "loadline-fence")["spec"]["paramRef"]
+    assert (fence["namespace"], fence["name"]) == ("tools", "batch")
     assert NAMESPACE not in helm("get", "manifest", "loadline", *where)
 
     helm("uninstall", "loadline", *where)
     assert not cluster.find("Deployment", "loadline", "tools")
+    assert not cluster.find("ValidatingWebhookConfiguration", "loadline")
     assert cluster.find("CustomResourceDefinition", "schedulingpolicies.loadline.dev")
+
+
+def test_the_chart_can_leave_the_guard_out(helm):
+    text = helm("template", "loadline", CHART, "--set=guard.enabled=false")
+    assert "admission" not in text and "secrets" not in text and "Deployment/loadline" in by_name(text)
+
+
+def test_the_chart_can_use_the_host_network_on_another_port(helm):
+    with pytest.raises(AssertionError, match="the kubelet has the port 10250"):
+        helm("template", "loadline", CHART, "--set=hostNetwork=true")
+    objects = by_name(helm("template", "loadline", CHART, "--set=hostNetwork=true,guard.port=9443"))
+    spec = objects["Deployment/loadline"]["spec"]["template"]["spec"]
+    [container], [port] = spec["containers"], objects["Service/loadline-guard"]["spec"]["ports"]
+    assert spec["hostNetwork"] and "--admission-listen=$(POD_IP):9443" in container["args"]
+    assert {"name": port["targetPort"], "containerPort": 9443} in container["ports"]
+    assert set(objects[f"Namespace/{NAMESPACE}"]["metadata"]["labels"].values()) == {"privileged"}
 
 
 def test_the_chart_refuses_a_misspelt_value(helm):
@@ -151,7 +170,7 @@ def test_chosen_namespaces_require_loadline(cluster):
     assert refusal(cluster, pod("web", namespace=NAMESPACE, scheduler=None)) is None
 
 
-def test_a_namespace_can_default_to_loadline(start_cluster):
+def test_a_namespace_can_default_to_loadline_with_no_webhook(start_cluster):
     if kubernetes_version() < "1.34":
         pytest.skip("MutatingAdmissionPolicy is v1beta1 from Kubernetes 1.34")
     flags = [
@@ -159,7 +178,7 @@ def test_a_namespace_can_default_to_loadline(start_cluster):
         "--runtime-config=admissionregistration.k8s.io/v1beta1",
     ]
     cluster = start_cluster(apiserver_flags=flags)
-    cluster.kubectl("apply", "-f", MANIFESTS / "optional/default-to-loadline.yaml")
+    cluster.kubectl("apply", "-f", MANIFESTS / "optional/default-to-loadline-policy.yaml")
     cluster.create(namespace("chosen", {"loadline.dev/default": "true"}))
 
     def scheduler_of(where, asked):

@@ -2,11 +2,12 @@
 
 import re
 
-from tests.deploy.installation import NAMESPACE, PODGROUP_CRD, install, kustomized, pod_group
+from tests.deploy.installation import MANIFESTS, NAMESPACE, PODGROUP_CRD, install, kustomized, pod_group
 from tests.deploy.running_operator import server_metric
+from tests.server.guard.installed import SECRET, service_address, shipped_flags
 from tests.support.accounts import account
 from tests.support.objects import node, pod, policy, priority_class
-from tests.support.proxy import BINDINGS, LEASE
+from tests.support.proxy import LEASE, Calls
 from tests.support.waiting import wait_until
 from tests.support.workloads import limit_range, workload
 
@@ -15,10 +16,10 @@ PATH = re.compile(r"/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/[^/]+(?=/))?/([^/
 
 
 def granted():
-    objects = kustomized()
     return {
         (group, resource, verb)
-        for rule in objects["ClusterRole"]["rules"] + objects["Role"]["rules"]
+        for role in kustomized().values()
+        for rule in role.get("rules", ())
         for group in rule["apiGroups"]
         for resource in rule["resources"]
         for verb in rule["verbs"]
@@ -75,6 +76,7 @@ def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, lo
         return server_metric(cluster, "apiserver_flowcontrol_dispatched_requests_total", **labels)
 
     install(cluster)
+    cluster.kubectl("apply", "-f", MANIFESTS / "optional/default-to-loadline.yaml")
     cluster.install_crd(PODGROUP_CRD)
     cluster.create_all([node("a", "2"), policy(), pod_group("gang", 1), priority_class("high", 100)])
     cluster.create_all([pod("low", "2"), pod("member", labels={"scheduling.x-k8s.io/pod-group": "gang"})])
@@ -83,12 +85,14 @@ def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, lo
     kubeconfig = cluster.plane.write_kubeconfig(server=proxy.url, token=token)
     before = election_calls()
 
-    instance = loadline("--leader-elect", f"--leader-elect-namespace={NAMESPACE}", kubeconfig=kubeconfig)
+    admission = "--admission-listen={}:{}".format(*service_address(cluster))
+    instance = loadline(*shipped_flags(), admission, kubeconfig=kubeconfig)
     cluster.wait_bound("low")
+    cluster.patch("Secret", SECRET, {"data": {"tls.key": ""}}, NAMESPACE)
     cluster.create(pod("high", "2", priorityClassName="high"))
     cluster.wait_bound("high")
     # A conflict makes it read the pod.
-    with proxy.fail(BINDINGS, 409, times=1):
+    with proxy.fail(Calls("POST", "/unlucky/binding$"), 409, times=1):
         cluster.create(pod("unlucky"))
         cluster.wait_bound("unlucky")
     wait_until(lambda: not unused(), lambda: f"a use of {sorted(unused())}")
@@ -101,7 +105,7 @@ def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, lo
 
 def test_without_the_permissions_of_reserve_for_daemon_sets_only_that_rule_says_so(cluster, loadline):
     install(cluster)
-    role = kustomized()["ClusterRole"]
+    role = kustomized()["ClusterRole/loadline"]
     narrower = [
         each for each in role["rules"] if not {"limitranges", "runtimeclasses"} & set(each["resources"])
     ]

@@ -17,9 +17,9 @@ def limited(name, memory, **fields):
 
 
 class Desk(World):
-    def __init__(self, *objects, binds=True):
+    def __init__(self, *objects):
         super().__init__(*objects)
-        self.extender = Extender(self.engine, lambda: self.now, binds=binds)
+        self.extender = Extender(self.engine, lambda: self.now)
 
     def filter(self, pod, *nodes, **options):
         return self.extender.filter(self._seen(pod), nodes, **options)

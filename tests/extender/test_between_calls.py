@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.extender.answers import PROMISED
 from scheduler.extender.evictions import Eviction
-from scheduler.extender.promises import EVICTED_SECONDS, PROMPT_SECONDS, SLOW_SECONDS
+from scheduler.extender.promises import PROMPT_SECONDS, SLOW_SECONDS
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node, policy
 
@@ -69,9 +69,14 @@ def test_a_pod_that_waits_for_a_volume_keeps_its_room_and_delays_no_call():
     assert desk.due() == ["second"]
 
 
-def test_nothing_is_promised_without_bind():
-    desk = Desk(node("a"), LIMITS, binds=False)
-    assert [desk.passing(limited(name, "5Gi"), "a") for name in "pq"] == [["a"], ["a"]]
+def test_a_promise_ends_when_the_guard_counts_the_pod():
+    desk = Desk(node("a"), node("b"), LIMITS)
+    assert desk.passing(limited("first", "6Gi"), "a", "b") == ["a", "b"]
+    assert desk.passing(limited("second", "6Gi"), "a", "b") == []
+    desk.engine.counts.add(desk.pod("first"), "a")
+    assert desk.passing(limited("second", "6Gi"), "a", "b") == ["b"]
+    # Should its binding fail, it is not in its own way.
+    assert desk.passing(limited("first", "6Gi"), "a") == ["a"]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -163,7 +168,7 @@ def urgent(name="urgent", **status):
 def preempting():
     """kube-scheduler has nominated `urgent`, whose victim is on its way out."""
     victim = theirs("victim", "3", node="n")
-    desk = Desk(node("n"), node("other"), LIMITS, victim, binds=False)
+    desk = Desk(node("n"), node("other"), LIMITS, victim)
     assert desk.preempt(urgent(), {"n": Eviction(["uid-victim"])})
     victim["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
     return desk.add(urgent(nominatedNodeName="n"), victim)
@@ -172,7 +177,7 @@ def preempting():
 @pytest.mark.parametrize(("priority", "passing"), [(0, ["other"]), (9, ["other"]), (10, ["n", "other"])])
 def test_a_preemptors_room_is_kept_from_pods_of_no_higher_priority(priority, passing):
     desk = preempting()
-    desk.now = 10 * EVICTED_SECONDS
+    desk.now = 300
     assert desk.passing(limited("rival", "6Gi", priority=priority), "n", "other") == passing
     assert desk.remove("victim").passing(urgent(nominatedNodeName="n"), "n") == ["n"]
 
@@ -181,13 +186,12 @@ def test_preemptors_of_one_priority_do_not_wait_for_each_other():
     assert preempting().remove("victim").passing(urgent("twin", nominatedNodeName="n"), "n") == ["n"]
 
 
-def test_a_preemptor_that_never_comes_loses_its_room():
+def test_a_preemptor_loses_its_room_with_its_nomination():
     desk = preempting().remove("victim")
     assert desk.passing(limited("rival", "6Gi"), "n") == []
     desk.add(node("other", memory="1Gi"))
     assert desk.due() == []
-    desk.now = EVICTED_SECONDS
-    assert desk.due() == ["rival"]
+    assert desk.add(urgent()).due() == ["rival"]
 
 
 def test_a_new_leader_keeps_a_preemptors_room():

@@ -60,7 +60,7 @@ def test_a_late_reply_is_not_taken_for_the_next_calls(cluster, proxy, api, backg
     assert json.loads(background.run(create(api, "next")).body)["metadata"]["name"] == "next"
 
 
-def test_the_guard_is_asked_after_the_rate_limit(cluster, proxy, connect, background):
+def test_the_permit_is_asked_after_the_rate_limit(cluster, proxy, connect, background):
     api = connect(proxy.kubeconfig, qps=2)
     began = time.monotonic()
     background.run(create(api, "first", permit=lambda: True))

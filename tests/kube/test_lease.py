@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from scheduler.kube.lease import Elector, Timings
+from scheduler.kube.lease import Elector, Listener, Timings
 from scheduler.model.errors import UserError
 from tests.support.accounts import account, rule
 from tests.support.proxy import LEASE, Calls
@@ -19,7 +19,9 @@ def elect(connect, background):
     def start(identity, kubeconfig, timings, namespace="default"):
         changes = []
         api = connect(kubeconfig)
-        elector = Elector(api, namespace, "lease", identity, timings, f"{identity}:1", changes.append)
+        elector = Elector(
+            api, namespace, "lease", identity, timings, {Listener.MAIN: f"{identity}:1"}, changes.append
+        )
         elector.changes, elector.running = changes, background.start(elector.run())
         return elector
 
@@ -31,7 +33,7 @@ def test_a_release_hands_over_without_waiting_for_expiry(cluster, elect, backgro
     wait_until(first.is_leader)
     cluster.patch("leases", "lease", {"metadata": {"labels": {"kept": "yes"}}})
     second = elect("second", cluster.kubeconfig, PATIENT)
-    wait_until(lambda: second.leader_address == "first:1")
+    wait_until(lambda: second.address_of_leader(Listener.MAIN) == "first:1")
     assert not second.is_leader()
     background.run(first.release())
     wait_until(second.is_leader, timeout=20)
@@ -48,26 +50,26 @@ def test_a_leader_that_is_cut_off_stops_first_and_returns_as_a_standby(cluster, 
         second = elect("second", cluster.kubeconfig, PATIENT)
         wait_until(second.is_leader, interval=0.005)
         assert not first.is_leader()
-        term = first.term
-    wait_until(lambda: first.leader_address == "second:1")
+        spell = first.spell
+    wait_until(lambda: first.address_of_leader(Listener.MAIN) == "second:1")
     assert first.changes[-1] is False
     background.run(second.release())
     wait_until(first.is_leader)
-    assert first.term > term
+    assert first.spell > spell
 
 
-def test_a_frozen_loop_is_not_leader_and_resumes_in_a_new_term(cluster, elect, background):
+def test_a_frozen_loop_is_not_leader_and_resumes_in_a_new_spell(cluster, elect, background):
     elector = elect("only", cluster.kubeconfig, Timings(2, 1, 0.1))
     wait_until(elector.is_leader)
 
     async def freeze():
         time.sleep(1.05)
-        return elector.is_leader(), elector.term
+        return elector.is_leader(), elector.spell
 
-    leading, term = background.run(freeze())
+    leading, spell = background.run(freeze())
     assert not leading
     wait_until(elector.is_leader)
-    assert elector.term > term
+    assert elector.spell > spell
 
 
 def test_a_renewal_whose_reply_is_lost_does_not_end_the_term(cluster, proxy, elect):
@@ -84,7 +86,7 @@ def test_a_deleted_lease_makes_no_second_leader(cluster, proxy, elect):
     first = elect("first", proxy.kubeconfig, PATIENT)
     wait_until(first.is_leader)
     second = elect("second", cluster.kubeconfig, PATIENT)
-    wait_until(lambda: second.leader_address)
+    wait_until(lambda: second.address_of_leader(Listener.MAIN))
     with proxy.drop(LEASE):
         cluster.delete("leases", "lease")
         holds_for(0.5, lambda: not second.is_leader())

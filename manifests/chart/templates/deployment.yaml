@@ -1,4 +1,8 @@
 {{- $scheme := .Values.extender.enabled | ternary ", scheme: HTTPS" "" -}}
+{{- $guard := .Values.guard -}}
+{{- if and .Values.hostNetwork $guard.enabled (eq (int $guard.port) 10250) }}
+{{- fail "with hostNetwork, set guard.port too: the kubelet has the port 10250" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,6 +31,9 @@ spec:
       serviceAccountName: loadline
       priorityClassName: loadline
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       {{- with .Values.tolerations }}
       tolerations: {{ toJson . }}
@@ -53,6 +60,9 @@ spec:
           command: [loadline, run]
           args:
             - --listen=$(POD_IP):8888
+            {{- if $guard.enabled }}
+            - --admission-listen=$(POD_IP):{{ $guard.port }}
+            {{- end }}
             - --leader-elect
             - --leader-elect-namespace=$(POD_NAMESPACE)
             - --log-format=json
@@ -81,6 +91,10 @@ spec:
           ports:
             - name: web
               containerPort: 8888
+            {{- if $guard.enabled }}
+            - name: admission
+              containerPort: {{ $guard.port }}
+            {{- end }}
           startupProbe:
             httpGet: { path: /healthz, port: web{{ $scheme }} }
             periodSeconds: 2
@@ -100,10 +114,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- if .Values.extender.enabled }}
           lifecycle:
             preStop:
               sleep: {seconds: 5}
+      {{- if .Values.extender.enabled }}
           volumeMounts:
             - name: tls
               mountPath: /etc/loadline/tls

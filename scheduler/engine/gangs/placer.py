@@ -110,10 +110,11 @@ class GangPlacer:
         self, members: list[PodRecord], cleared: Arrangement, victims: Mapping[PodRecord, list[PodRecord]]
     ) -> Generator[None, None, list[Evict]]:
         highest, evictions = max(pod.priority for pod in cleared.slots), []
+        awaits = tuple(self._placer.counts)
         for pod in self._still_waiting(members):
             if cleared.slots.get(pod) in self._cluster.nodes.records:
                 present = [each for each in victims.get(pod, []) if each.placed]
-                evictions += self._placer.nominate(pod, cleared.slots[pod], present, highest)
+                evictions += self._placer.nominate(pod, cleared.slots[pod], present, highest, awaits)
             else:
                 self._cluster.release_hold(pod)
             yield None

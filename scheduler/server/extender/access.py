@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from scheduler.server.extender.wire import BadCall
+from scheduler.server.calls import BadCall
 from scheduler.server.tls import Tls, common_name
 
 _HOW_TO_OPEN = (

@@ -10,24 +10,29 @@ from typing import TypeVar
 
 import msgspec
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from scheduler.controller.controller import Controller
 from scheduler.extender.answers import BindError, Extender, Filtered
+from scheduler.kube.lease import Listener
+from scheduler.server.calls import BadCall, BodyLimit
 from scheduler.server.extender import metrics, wire
 from scheduler.server.extender.access import Access
-from scheduler.server.extender.forwarding import FORWARDED_HEADER, Forwarder, pieces
 from scheduler.server.extender.waking import Waker
-from scheduler.server.extender.wire import BadCall, OversizedPod
+from scheduler.server.extender.wire import OversizedPod
+from scheduler.server.forwarding import FORWARDED_HEADER, Forwarder, Trust, pieces
 
 log = logging.getLogger(__name__)
 
 # kube-scheduler gives up after 5 s by default, and may then go on without the policy.
 _PATIENCE_SECONDS = 4.0
-_FORWARDING_SECONDS = 10.0
+_FORWARDING_SECONDS = 4.2
+# kube-scheduler asks about one pod at a time, and must not wait for a frozen leader at each.
+_SILENT_LEADER_SECONDS = 5.0
 _POD_PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.02
-_BODY_SECONDS = 10.0
+_BODY = BodyLimit(
+    wire.MAX_BODY_BYTES, 10.0, "with nodeCacheCapable, kube-scheduler sends only the nodes' names"
+)
 # Larger bodies are read one at a time, which bounds memory.
 _LARGE_BODY_BYTES = 4 << 20
 # The names of 5,000 nodes are well below this.
@@ -38,18 +43,24 @@ T = TypeVar("T")
 Verb = Callable[[bytearray, float], Awaitable[object]]
 
 
-class _NotDeciding(Exception):
-    """This replica stopped deciding while a call waited."""
+class _NotCurrent(Exception):
+    """The cache fell behind while a call waited."""
 
 
 class ExtenderRoutes:
     def __init__(self, controller: Controller, access: Access, *, binds: bool, in_use: bool) -> None:
         self._controller, self._access, self._binds = controller, access, binds
-        self._extender = Extender(controller.engine, time.monotonic, binds=binds)
+        self._extender = Extender(controller.engine, time.monotonic)
+        self.asked_about = self._extender.asked_about
         self._waker = Waker(controller, self._extender, in_use=in_use)
-        self._forwarder = Forwarder(access.tls)
+        self._forwarder = Forwarder(
+            controller.elector,
+            Listener.MAIN,
+            self._trust,
+            seconds=_FORWARDING_SECONDS,
+            rest=_SILENT_LEADER_SECONDS,
+        )
         self._large_body = asyncio.Lock()
-        self._assumed = asyncio.Event()
 
     def routes(self) -> list[web.RouteDef]:
         verbs: dict[str, Verb] = {
@@ -76,7 +87,7 @@ class ExtenderRoutes:
             if name == "bind" and not self._binds:
                 raise BadCall("/bind is off: start Loadline with --extender-bind", 404)
             async with self._turn_for(request):
-                response = await self._answer(request, verb, await _body_of(request))
+                response = await self._answer(request, verb, await _BODY.read(request))
         except BadCall as error:
             response = _json({"Error": str(error)[:1000]}, error.status)
             # kube-scheduler shows the status and nothing more, so the cause must be found here.
@@ -89,38 +100,38 @@ class ExtenderRoutes:
         return response
 
     def _turn_for(self, request: web.Request) -> AbstractAsyncContextManager[object]:
+        _BODY.check(request)
         size = request.content_length
-        if size is not None and size > wire.MAX_BODY_BYTES:
-            raise _too_large()
-        if "Content-Encoding" in request.headers:
-            raise BadCall("the body must not be compressed", 415)
         return self._large_body if size is None or size > _LARGE_BODY_BYTES else nullcontext()
 
     async def _answer(self, request: web.Request, verb: Verb, body: bytearray) -> web.Response:
-        """Waits for a leader, so that a handover does not let pods by unchecked."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """The leader answers. If none does, this replica's own cache is better than no policy."""
+        controller, deadline = self._controller, time.monotonic() + _PATIENCE_SECONDS
         while True:
-            if self._controller.deciding:
-                with suppress(_NotDeciding):
+            if not controller.leads:
+                if FORWARDED_HEADER in request.headers:
+                    return _json({"Error": "this replica of Loadline does not lead"}, 503)
+                if controller.synced and (reply := await self._forwarder.call(request.path, body)):
+                    metrics.FORWARDED.inc()
+                    return _response(reply.body, reply.status)
+            if controller.current:
+                with suppress(_NotCurrent):
                     return _json(await verb(body, deadline))
-            if FORWARDED_HEADER in request.headers or time.monotonic() > deadline:
-                cause = self._forwarder.problem if self._controller.leader_address else ""
-                return _json({"Error": cause or "no replica of Loadline is deciding at present"}, 503)
-            if address := self._controller.leader_address:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_FORWARDING_SECONDS):
-                        if reply := await self._forwarder.call(address, request.path, body):
-                            metrics.FORWARDED.inc()
-                            return _response(reply.body, reply.status)
+            if time.monotonic() > deadline:
+                return _json({"Error": "no replica of Loadline is following the cluster at present"}, 503)
             await asyncio.sleep(5 * _POLL_SECONDS)
+
+    def _trust(self) -> Trust | None:
+        replica = self._access.tls.current.replica if self._access.tls else None
+        return replica and Trust(replica.context, replica.server_name)
 
     async def _read(self, outline: Callable[[bytearray], Callable[[], T]], body: bytearray) -> T:
         if len(body) <= _QUICK_BODY_BYTES:
             return outline(body)()
         # The decoder holds the interpreter for one pass over the body, and the loop runs between passes.
         finish = await asyncio.to_thread(outline, body)
-        if not self._controller.deciding:
-            raise _NotDeciding
+        if not self._controller.current:
+            raise _NotCurrent
         return finish()
 
     async def _filter(self, body: bytearray, deadline: float) -> object:
@@ -158,8 +169,6 @@ class ExtenderRoutes:
         except BindError as error:
             problem = str(error)
         else:
-            self._assumed.set()
-            self._assumed.clear()
             problem = await self._controller.bind_assumed(bind)
         if problem:
             metrics.BIND_REFUSALS.inc()
@@ -167,12 +176,12 @@ class ExtenderRoutes:
         return {"Error": problem}
 
     async def _pause(self) -> None:
-        """Until the next /bind, or for a moment in which the watch may bring news."""
+        """Until a pod moves, or for a moment in which a promise may run out."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_POLL_SECONDS):
-                await self._assumed.wait()
-        if not self._controller.deciding:
-            raise _NotDeciding
+                await self._controller.next_move()
+        if not self._controller.current:
+            raise _NotCurrent
 
 
 def _json(value: object, status: int = 200) -> web.Response:
@@ -184,23 +193,3 @@ def _response(body: bytes, status: int) -> web.Response:
         return web.Response(body=body, status=status, content_type=_JSON)
     length = {"Content-Length": str(len(body))}
     return web.Response(body=pieces(body), status=status, content_type=_JSON, headers=length)
-
-
-def _too_large() -> BadCall:
-    advice = "with nodeCacheCapable, kube-scheduler sends only the nodes' names"
-    return BadCall(f"the body is larger than {wire.MAX_BODY_BYTES >> 20} MiB; {advice}", 413)
-
-
-async def _body_of(request: web.Request) -> bytearray:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            async for piece in request.content.iter_any():
-                body += piece
-                if len(body) > wire.MAX_BODY_BYTES:
-                    raise _too_large()
-    except TimeoutError:
-        raise BadCall(f"the body did not arrive within {_BODY_SECONDS:g} s", 408) from None
-    except (OSError, HttpProcessingError, web.RequestPayloadError):
-        raise BadCall("the body was cut short") from None
-    return body

@@ -42,6 +42,9 @@ class Waker:
             adopted = active
             if active:
                 await self._wake_those_due()
+            elif not self._controller.leads:
+                # The next leader takes on those that this standby refused.
+                self._extender.set_aside.clear()
             REFUSED_PODS.set(len(self._extender.set_aside) if active else 0)
             # Many pods that never fit must not take the processor from those that do.
             rest = 4 * (time.process_time() - started)

@@ -22,6 +22,7 @@ from scheduler.model.pod import Pod
 from scheduler.model.quantity import QuantityError
 from scheduler.model.record import PodRecord, record_of
 from scheduler.model.shape import shape_of
+from scheduler.server.calls import BadCall
 
 MAX_BODY_BYTES = 128 << 20
 MAX_NODES = 20_000
@@ -35,12 +36,6 @@ _NULL = Raw(b"null")
 _POD = inspect.type_info(Pod)
 
 T = TypeVar("T")
-
-
-class BadCall(Exception):
-    def __init__(self, message: str, status: int = 400) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class OversizedPod(Exception):

@@ -8,7 +8,7 @@ from tests.deploy.installation import NAMESPACE, kustomized, read
 
 @cache
 def _arguments():
-    [container] = kustomized("extender")["Deployment"]["spec"]["template"]["spec"]["containers"]
+    [container] = kustomized("extender")["Deployment/loadline"]["spec"]["template"]["spec"]["containers"]
     [mount] = container["volumeMounts"]
     return container["args"], mount["mountPath"]
 
@@ -18,7 +18,7 @@ def overlay_flags(secret_folder):
     return [
         each.replace(mount, str(secret_folder)).replace("$(POD_NAMESPACE)", NAMESPACE)
         for each in arguments
-        if not each.startswith("--listen=")
+        if "$(POD_IP)" not in each
     ]
 
 

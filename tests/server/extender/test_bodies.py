@@ -8,6 +8,7 @@ import pytest
 
 from scheduler.extender.answers import BindError, Filtered
 from scheduler.extender.evictions import Eviction
+from scheduler.server.calls import BadCall
 from scheduler.server.extender import wire
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.objects import node
@@ -102,7 +103,7 @@ BAD = {
 
 @pytest.mark.parametrize(("read", "text", "status", "cause"), BAD.values(), ids=BAD)
 def test_a_bad_body_names_its_cause(read, text, status, cause):
-    with pytest.raises(wire.BadCall, match=cause) as raised:
+    with pytest.raises(BadCall, match=cause) as raised:
         read(text)
     assert raised.value.status == status
 
@@ -238,7 +239,7 @@ def test_any_body_is_answered_or_refused_and_leaves_the_cache_as_it_was(seed):
         desk.now += 1
         try:
             call = read(mutated(rng, document))
-        except wire.BadCall as error:
+        except BadCall as error:
             assert error.status in (400, 413)
             msgspec.json.encode(str(error))
             outcomes["refused"] += 1

@@ -29,6 +29,11 @@ def _file(flag: str, help: str) -> Callable[[_Command], _Command]:
     show_default=True,
     help="Where to serve probes, metrics and the extender.",
 )
+@click.option(
+    "--admission-listen",
+    type=HostAndPort(),
+    help="Where to serve the guard, which ends the race with other schedulers. Default: off.",
+)
 @click.option("--leader-elect", is_flag=True, help="Schedule only while holding a Lease.")
 @click.option(
     "--leader-elect-namespace",
@@ -50,7 +55,7 @@ def _file(flag: str, help: str) -> Callable[[_Command], _Command]:
     type=HostAndPort(),
     help="Where standbys reach this replica when it leads. Default: --listen.",
 )
-@click.option("--extender-bind", is_flag=True, help="Serve /bind, so that the policy holds under a burst.")
+@click.option("--extender-bind", is_flag=True, help="Serve /bind, and so bind kube-scheduler's pods too.")
 @click.option(
     "--extender-allow-anonymous", is_flag=True, help="Let anyone who can reach --listen call the extender."
 )

@@ -1,9 +1,10 @@
-"""Puts the controller and its listener together, and runs them until a signal."""
+"""Puts the controller and its listeners together, and runs them until a signal."""
 
 import asyncio
 import logging
 import signal
 import sys
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 import uvloop
@@ -12,11 +13,12 @@ from aiohttp import web
 from scheduler.cli.flag_types import Address
 from scheduler.controller.controller import Controller, Election, Settings
 from scheduler.kube.credentials import Credentials, load_credentials
-from scheduler.kube.lease import Timings
+from scheduler.kube.lease import Listener, Timings
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.server.extender.access import Access, is_loopback
 from scheduler.server.extender.routes import ExtenderRoutes
+from scheduler.server.guard.routes import GuardRoutes
 from scheduler.server.listener import health_routes, join_address, listening
 from scheduler.server.tls import Tls, TlsFiles
 from scheduler.telemetry import logs
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # While kopf's thread is busy, the loop waits this long after each TLS read or write. The default is 5 ms.
 _THREAD_TURN_SECONDS = 0.0002
+_EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class RunFlags:
     policy: Policy | None
     scheduler_name: str
     listen: Address
+    admission_listen: Address | None
     leader_elect: bool
     leader_elect_namespace: str | None
     leader_elect_resource_name: str | None
@@ -71,6 +75,11 @@ def run(flags: RunFlags) -> None:
 
 
 def _election(flags: RunFlags) -> Election:
+    main = flags.advertise_address or flags.listen
+    addresses = {Listener.MAIN: join_address(*main)}
+    if admission := flags.admission_listen:
+        host = main.host if admission.host in _EVERY_ADDRESS else admission.host
+        addresses[Listener.ADMISSION] = join_address(host, admission.port)
     return Election(
         flags.leader_elect_namespace,
         flags.leader_elect_resource_name or flags.scheduler_name,
@@ -79,7 +88,7 @@ def _election(flags: RunFlags) -> Election:
             flags.leader_elect_renew_deadline,
             flags.leader_elect_retry_period,
         ),
-        join_address(*(flags.advertise_address or flags.listen)),
+        addresses,
     )
 
 
@@ -117,12 +126,22 @@ async def _serve(flags: RunFlags, credentials: Credentials, settings: Settings, 
     app = web.Application()
     app.add_routes(health_routes(controller))
     in_use = flags.extender_bind or flags.extender_allow_anonymous or access.asks_certificate
-    if in_use and flags.leader_elect and (flags.advertise_address or flags.listen).host in ("0.0.0.0", "::"):
-        log.warning("A standby on another host cannot pass extender calls here: set --advertise-address")
+    forwards = in_use or (flags.admission_listen and flags.admission_listen.host in _EVERY_ADDRESS)
+    if forwards and flags.leader_elect and (flags.advertise_address or flags.listen).host in _EVERY_ADDRESS:
+        log.warning("A standby on another host cannot pass calls here: set --advertise-address")
     extender = ExtenderRoutes(controller, access, binds=flags.extender_bind, in_use=in_use)
     app.add_routes(extender.routes())
-    async with (
-        extender.running(),
-        listening(app, *flags.listen, access.tls.listening if access.tls else None),
-    ):
-        await controller.run(stop)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(extender.running())
+        await stack.enter_async_context(
+            listening(app, *flags.listen, access.tls.listening if access.tls else None)
+        )
+        guard = None
+        if flags.admission_listen:
+            guard, admission = GuardRoutes(controller, extender.asked_about), web.Application()
+            admission.add_routes(guard.routes())
+            stack.push_async_callback(guard.close)
+            await stack.enter_async_context(
+                listening(admission, *flags.admission_listen, guard.tls, "--admission-listen")
+            )
+        await controller.run(stop, guard)

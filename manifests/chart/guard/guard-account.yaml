@@ -1,0 +1,1 @@
+../../base/guard-account.yaml

@@ -1,0 +1,1 @@
+"""Judges the bindings of other schedulers, which the API server shows to Loadline before it accepts them."""

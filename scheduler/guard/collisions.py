@@ -1,0 +1,87 @@
+"""Whether a pod breaks a rule on a node only because of pods that Loadline has just placed."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from scheduler.cache.peers import PodQuery
+from scheduler.engine.engine import Engine
+from scheduler.model.record import PodRecord
+from scheduler.rules.profile import Profile, checks_of
+from scheduler.rules.rule import Check, Watched
+
+# Of the pods on other nodes, only so many of the newest are looked at. A race is about the last few.
+_NEWEST = 1000
+
+
+class Collision(NamedTuple):
+    reasons: list[str]
+    pods: list[PodRecord]
+
+
+class Findings(NamedTuple):
+    collision: Collision | None
+    suits_node: bool
+    """Whether the node would take the pod, but for Loadline's new pods and those that are only counted.
+
+    Rules that span nodes are left out, since the bindings of a burst come in any order.
+    """
+
+
+def examine(engine: Engine, profile: Profile, pod: PodRecord, slot: int) -> Findings:
+    broken = _broken(engine, profile, pod, slot)
+    if not broken:
+        return Findings(None, True)
+    collision, rest = _without_ours(engine, profile, pod, slot, broken)
+    counted = [each for each in engine.counts.stand_ins() if each.slot == slot]
+    if rest and counted:
+        # A count that comes to nothing must not hide a collision.
+        with engine.cluster.trial(without=counted):
+            hidden, rest = _without_ours(engine, profile, pod, slot, _broken(engine, profile, pod, slot))
+        collision = collision or hidden
+    return Findings(collision, not any(each.is_node_local for each in rest))
+
+
+class _Broken(NamedTuple):
+    reason: str
+    is_node_local: bool
+    watched: tuple[Watched, ...]
+
+    @classmethod
+    def of(cls, check: Check, is_node_local: bool) -> "_Broken":
+        return cls(check.reason, is_node_local, check.watched or ())
+
+
+def _broken(engine: Engine, profile: Profile, pod: PodRecord, slot: int) -> list[_Broken]:
+    checks = checks_of(profile.attempt(engine.cluster, pod))
+    return [_Broken.of(check, rule.node_local) for rule, check in checks if check.refused[slot]]
+
+
+def _without_ours(
+    engine: Engine, profile: Profile, pod: PodRecord, slot: int, broken: list[_Broken]
+) -> tuple[Collision | None, list[_Broken]]:
+    """Gives what is still broken, too."""
+    ours = _suspects(engine, slot, broken)
+    if not ours:
+        return None, broken
+    with engine.cluster.trial(without=ours):
+        rest = _broken(engine, profile, pod, slot)
+    remaining = {each.reason for each in rest}
+    mended = list(dict.fromkeys(each.reason for each in broken if each.reason not in remaining))
+    return Collision(mended, ours) if mended else None, rest
+
+
+def _suspects(engine: Engine, slot: int, broken: list[_Broken]) -> list[PodRecord]:
+    suspects = dict.fromkeys(
+        engine.cluster.pods_on[slot] if any(each.is_node_local for each in broken) else ()
+    )
+    if watched := [each for rule in broken for each in rule.watched]:
+        for other in (*engine.cluster.pods_on[slot], *islice(engine.recent.newest_first(), _NEWEST)):
+            if any(_concerns(each, other) for each in watched):
+                suspects[other] = None
+    return [each for each in suspects if engine.has_just_placed(each)]
+
+
+def _concerns(watched: Watched, pod: PodRecord) -> bool:
+    if isinstance(watched.pods, PodQuery):
+        return watched.pods.matches(pod)
+    return watched.pods in pod.shape.constraints.anti_affinity

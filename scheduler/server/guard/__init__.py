@@ -1,0 +1,1 @@
+"""The admission listener: the guard, its certificate, and the two lesser webhooks."""

@@ -1,0 +1,158 @@
+"""The guard while Loadline is dead, frozen, cut off or half installed, and the fence around old leaders."""
+
+import signal
+
+import pytest
+
+from scheduler.sandbox.api import ApiError
+from tests.deploy.installation import MANIFESTS, NAMESPACE, install
+from tests.faults.scenery import is_leading
+from tests.server.guard.installed import refusal, reviews, theirs, works
+from tests.server.guard.test_race import ENFORCED, LIMITS, limited
+from tests.support.objects import namespace, node, pod
+from tests.support.proxy import Calls
+from tests.support.waiting import holds_for, wait_until
+
+QUICK = (
+    "--leader-elect-lease-duration=3s",
+    "--leader-elect-renew-deadline=2s",
+    "--leader-elect-retry-period=300ms",
+)
+PATIENT = ("--leader-elect-lease-duration=200s", "--leader-elect-renew-deadline=100s")
+
+
+def test_other_schedulers_bind_whatever_becomes_of_loadline(cluster, installed):
+    cluster.create_all(
+        [node("n"), *(theirs(name) for name in ("before", "frozen", "cut-off", "dead", "removed"))]
+    )
+    assert refusal(cluster, "before", "n") is None
+    leader = installed.leader()
+
+    leader.signal(signal.SIGSTOP)
+    assert refusal(cluster, "frozen", "n") is None
+    leader.signal(signal.SIGCONT)
+
+    installed.route_to()
+    assert refusal(cluster, "cut-off", "n") is None
+    wait_until(lambda: "does not reach the guard" in leader.log(), "a warning")
+    assert not works(leader)
+    installed.route_to(leader)
+    wait_until(lambda: works(leader))
+
+    leader.kill()
+    assert refusal(cluster, "dead", "n") is None
+    cluster.delete("Service", "loadline-guard", NAMESPACE)
+    cluster.delete("Lease", "loadline", NAMESPACE)
+    assert refusal(cluster, "removed", "n") is None
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+def test_a_standby_passes_calls_on_and_answers_itself_without_a_leader(
+    cluster, installed, kube_scheduler, fault
+):
+    cluster.create_all([LIMITS, node("n", memory="10G"), namespace("strict", ENFORCED), theirs("passed-on")])
+    leader, standby = (start(*PATIENT, "--extender-bind") for start in (installed.leader, installed.start))
+    installed.route_to(standby)
+    assert refusal(cluster, "passed-on", "n") is None
+    assert (reviews(leader, "admitted"), reviews(standby, "admitted")) == (1, 0)
+
+    leader.signal(fault)
+    cluster.create_all(limited(name, "6G", namespace="strict") for name in "ab")
+    assert refusal(cluster, "a", "n", "strict") is None
+    assert "limit ratio" in refusal(cluster, "b", "n", "strict")
+    assert standby.metric("loadline_guard_leaderless_reviews_total") == 2
+
+    cluster.delete("pods", "b", "strict")
+    cluster.create_all([limited("modest", "1G"), limited("greedy", "5G")])
+    verbs = {"filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": True, "httpTimeout": "30s"}
+    kube_scheduler({"extenders": [{"urlPrefix": standby.url, **verbs}]})
+    assert cluster.wait_bound("modest") == "n"
+    cluster.wait_unschedulable("greedy", containing="limit ratio")
+    assert not is_leading(standby)
+
+
+def test_a_standby_finds_a_leader_that_it_has_not_heard_of(cluster, installed):
+    cluster.create_all([node("n"), theirs("p")])
+    first = installed.leader()
+    sleepy = installed.start(*PATIENT, "--leader-elect-retry-period=90s")
+    installed.route_to(sleepy)
+    assert refusal(cluster, "p", "n", dryRun="All") is None
+    assert first.stop() == 0
+    second = installed.leader()
+    installed.route_to(sleepy)
+    assert refusal(cluster, "p", "n") is None
+    assert reviews(second, "admitted") == 1
+
+
+@pytest.mark.parametrize("missing", ["ClusterRoleBinding", "RoleBinding", "ValidatingWebhookConfiguration"])
+def test_without_a_part_of_the_guard_loadline_says_so_once_and_takes_it_up_later(cluster, installed, missing):
+    cluster.delete(missing, "loadline-guard" if "Role" in missing else "loadline", NAMESPACE)
+    cluster.create_all([node("n"), pod("own"), theirs("theirs")])
+    replica = installed.start()
+    assert cluster.wait_bound("own") == "n"
+    assert refusal(cluster, "theirs", "n") is None
+    holds_for(2.5, lambda: replica.log().count("guard") and len(guard_lines(replica)) == 1)
+    assert "The guard is off" in replica.log()
+    install(cluster)
+    wait_until(lambda: works(replica))
+
+
+def guard_lines(replica):
+    return [line for line in replica.log().splitlines() if "guard" in line]
+
+
+def test_a_plain_run_says_that_the_guard_is_off(cluster, loadline):
+    [line] = guard_lines(loadline())
+    assert "The guard is off" in line
+
+
+def test_a_binding_that_is_delayed_past_a_change_of_leader_is_refused(private_cluster, installed, proxy):
+    cluster, own = private_cluster, Calls("POST", "/late/binding$")
+    cluster.create(node("n"))
+    first = installed.leader(*QUICK, server=proxy.url)
+    wait_until(lambda: works(first, "fence"))
+    with proxy.hold(own, cut=True) as delayed:
+        cluster.create(pod("late", "4"))
+        delayed.wait()
+        first.kill()
+        cluster.create(theirs("taken", "4", node="n"))
+        installed.leader(*QUICK)
+        cluster.wait_unschedulable("late")
+    wait_until(lambda: all(call.status for call in proxy.calls(own)), "the binding to arrive")
+    assert {call.status for call in proxy.calls(own)} == {422}
+    assert cluster.node_of("late") is None
+
+
+def test_the_fence_passes_all_but_a_former_term_and_survives_a_reinstall(private_cluster, installed):
+    def is_refused(term):
+        binding = {"metadata": {"name": "p", "annotations": term and {"loadline.dev/term": term}}}
+        try:
+            cluster.send(
+                "POST", cluster.path("pods", "p/binding"), binding | {"target": {"name": "n"}}, dryRun="All"
+            )
+        except ApiError as error:
+            assert "no longer leads" in str(error)
+            return True
+        return False
+
+    cluster = private_cluster
+    cluster.create_all([node("n"), theirs("p")])
+    assert installed.leader(*QUICK).stop() == 0
+    second = installed.leader(*QUICK)
+    wait_until(lambda: works(second, "fence"))
+    uid = cluster.get("Lease", "loadline", NAMESPACE)["metadata"]["uid"]
+    terms = [f"{uid}/0", f"{uid}/1", f"{uid}/2", "other/0", f"{uid}/x", None]
+    assert list(filter(is_refused, terms)) == [f"{uid}/0"]
+
+    second.kill()
+    cluster.kubectl("delete", "-f", MANIFESTS / "base/guard.yaml")
+    wait_until(lambda: not is_refused(f"{uid}/0"), "the policy to go")
+    cluster.delete("Lease", "loadline", NAMESPACE)
+    install(cluster)
+    third = installed.start(*QUICK)
+    cluster.create(pod("own"))
+    assert cluster.wait_bound("own") == "n"
+    # An API server may go on with the Lease that it had before.
+    wait_until(lambda: works(third, "fence") or "may need a restart" in third.log())
+    cluster.create(pod("later"))
+    assert cluster.wait_bound("later") == "n"
