@@ -38,27 +38,16 @@ def examine(engine: Engine, profile: Profile, pod: PodRecord, slot: int) -> Find
         with engine.cluster.trial(without=counted):
             hidden, rest = _without_ours(engine, profile, pod, slot, _broken(engine, profile, pod, slot))
         collision = collision or hidden
-    return Findings(collision, not any(each.is_node_local for each in rest))
+    return Findings(collision, all(each.watched for each in rest))
 
 
-class _Broken(NamedTuple):
-    reason: str
-    is_node_local: bool
-    watched: tuple[Watched, ...]
-
-    @classmethod
-    def of(cls, check: Check, is_node_local: bool) -> "_Broken":
-        return cls(check.reason, is_node_local, check.watched or ())
-
-
-def _broken(engine: Engine, profile: Profile, pod: PodRecord, slot: int) -> list[_Broken]:
-    checks = checks_of(profile.attempt(engine.cluster, pod))
-    return [_Broken.of(check, rule.node_local) for rule, check in checks if check.refused[slot]]
+def _broken(engine: Engine, profile: Profile, pod: PodRecord, slot: int) -> list[Check]:
+    return [check for _, check in checks_of(profile.attempt(engine.cluster, pod)) if check.refused[slot]]
 
 
 def _without_ours(
-    engine: Engine, profile: Profile, pod: PodRecord, slot: int, broken: list[_Broken]
-) -> tuple[Collision | None, list[_Broken]]:
+    engine: Engine, profile: Profile, pod: PodRecord, slot: int, broken: list[Check]
+) -> tuple[Collision | None, list[Check]]:
     """Gives what is still broken, too."""
     ours = _suspects(engine, slot, broken)
     if not ours:
@@ -70,12 +59,12 @@ def _without_ours(
     return Collision(mended, ours) if mended else None, rest
 
 
-def _suspects(engine: Engine, slot: int, broken: list[_Broken]) -> list[PodRecord]:
-    suspects = dict.fromkeys(
-        engine.cluster.pods_on[slot] if any(each.is_node_local for each in broken) else ()
-    )
-    if watched := [each for rule in broken for each in rule.watched]:
-        for other in (*engine.cluster.pods_on[slot], *islice(engine.recent.newest_first(), _NEWEST)):
+def _suspects(engine: Engine, slot: int, broken: list[Check]) -> list[PodRecord]:
+    """A check that spans nodes says which pods it watches. Any other looks at this node alone."""
+    there = engine.cluster.pods_on[slot]
+    suspects = {} if all(each.watched for each in broken) else dict(there)
+    if watched := [each for check in broken for each in check.watched or ()]:
+        for other in (*there, *islice(engine.recent.newest_first(), _NEWEST)):
             if any(_concerns(each, other) for each in watched):
                 suspects[other] = None
     return [each for each in suspects if engine.has_just_placed(each)]

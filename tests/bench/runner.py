@@ -17,6 +17,8 @@ _FIGURES = {
     "first_write_s": "first write at {:.1f} s",
     "events_s": "events {:.1f} s later",
     "median_ms": "median {:.1f} ms",
+    "mean_ms": "mean {:.1f} ms",
+    "share_within_25_ms": "{:.1%} within 25 ms",
     "p99_ms": "p99 {:.1f} ms",
     "trouble_s": "the preemptors bound in {:.2f} s",
     "slowest_decision_s": "slowest decision {:.1f} s",

@@ -1,7 +1,9 @@
 """What is compared with what, and the bar for each ratio. A docstring is the scenario's heading."""
 
 import gc
+from functools import partial
 
+from tests.bench import guard as guarding
 from tests.bench import outages, workloads
 from tests.bench.contenders import (
     KUBE_SCHEDULER,
@@ -171,6 +173,29 @@ def extender(run):
     run.ratio("extender: CPU a call over kube-scheduler's a pod", ours, theirs, "cpu_ms", "<", 0.25)
 
 
+def guard(run):
+    """Each scheduler with the guard and without, and 1,000 reviews while Loadline binds 100 pods a second"""
+
+    def keeps(what, workload, make, bar):
+        without, behind = (run.burst(workload, make(guarded=each), run.runs) for each in (False, True))
+        run.ratio(f"guard: {what} over that without", behind, without, RATE, ">=", bar)
+
+    keeps("Loadline's rate", workloads.IDENTICAL, guarding.loadline, 0.95)
+    keeps("kube-scheduler's stock rate", workloads.FEW, partial(guarding.kube_scheduler, stock=True), 0.9)
+    keeps(
+        "kube-scheduler's unlimited rate",
+        workloads.IDENTICAL,
+        partial(guarding.kube_scheduler, stock=False),
+        0.9,
+    )
+
+    def once(plane):
+        return guarding.measure_reviews(plane, run.scaled(1000), run.command)
+
+    if reviews := run.on_fresh("reviews", workloads.EMPTY, LOADLINE, once):
+        run.bar("guard: share of reviews within 25 ms", reviews.share_within_25_ms, ">=", 0.99)
+
+
 def plan(run):
     """Planning 10,000 pods on 5,000 nodes from JSON, against kube-scheduler's first 2,000 bindings"""
     nodes, pods = run.scaled(5000), run.scaled(10_000)
@@ -211,6 +236,6 @@ SCENARIOS = {
     for scenario in (
         *(mixed, identical, distinct, helm, spread, anti_affinity, preemption, preemption_budgets),
         *(many_budgets, gang_preemption, backlog),
-        *(policy, gangs, fragmentation, latency, extender, plan, scale, relist),
+        *(policy, gangs, fragmentation, latency, extender, guard, plan, scale, relist),
     )
 }

@@ -56,7 +56,7 @@ def running_operator(kubeconfig, source=None):
     )
 
 
-def server_metric(cluster, name, **labels):
+def server_metric(cluster, name, /, **labels):
     """The sum of the API server's samples with this name and these labels."""
     lines = cluster.send("GET", "/metrics").data.decode().splitlines()
     text = "\n".join(line for line in lines if line.startswith(name + "{"))

@@ -179,6 +179,7 @@ def test_a_preemptors_room_is_kept_from_pods_of_no_higher_priority(priority, pas
     desk = preempting()
     desk.now = 300
     assert desk.passing(limited("rival", "6Gi", priority=priority), "n", "other") == passing
+    desk.now += PROMPT_SECONDS
     assert desk.remove("victim").passing(urgent(nominatedNodeName="n"), "n") == ["n"]
 
 

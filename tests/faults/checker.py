@@ -149,7 +149,7 @@ def judge(reader, excused=()):
         ledger.used.update(ledger.charges(pod, node))
         if node in ledger.nodes and not ledger.allows(pod, node):
             wrong.append(f"{name_of(pod)} does not select its node {node}")
-        if _marked_unscheduled(pod):
+        if _marked_unscheduled(pod) and pod["spec"]["schedulerName"] == "loadline":
             wrong.append(f"{name_of(pod)} is bound but marked as unscheduled")
     wrong += ledger.overdrawn(ledger.sizes)
     for pod in filter(is_waiting, pods):

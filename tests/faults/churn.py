@@ -1,4 +1,4 @@
-"""Keeps a full cluster's pods coming and going.
+"""Keeps a full cluster's pods, and some of its nodes, coming and going.
 
 Most are written to etcd and deleted there, which costs far less than calls to the API server and looks the
 same to a watcher. Each write is a transaction of its own, since a watch resumes by revision.
@@ -14,7 +14,7 @@ from contextlib import suppress
 import msgspec
 
 from scheduler.sandbox.api import ApiError, Unreachable
-from tests.faults import scenery
+from tests.faults import rival, scenery
 from tests.faults.checker import name_of
 from tests.support.etcd import Etcd
 
@@ -23,18 +23,23 @@ STEP = 200
 _SURPLUS = 24
 # In each step, this many are first deleted through the API server, and so are seen terminating.
 _TERMINATED = 5
+# One of these is away at a time. It comes back empty, and both schedulers rush for it.
+COMING_AND_GOING = [f"n-{number}" for number in range(8)]
+_RIVALS_ONE_IN = 4
 
 
 class Churn:
     """Replaces placed pods with new ones, as fast as they are bound. Names come back, with new UIDs."""
 
     def __init__(self, cluster, witness, room, seed):
-        self._cluster, self._witness, self._room = cluster, witness, room
+        self._cluster, self._witness, self._room = cluster, witness, room - scenery.SLOTS
         self._etcd = Etcd(cluster.plane)
         self._random = random.Random(seed)
         self._made = 0
         self._stopped = threading.Event()
         self._alive = {}
+        self._rivals = set()
+        self._away = {}
         self._thread = ThreadPoolExecutor(1)
         self.lifetimes = self.fills = 0
 
@@ -64,6 +69,23 @@ class Churn:
                 for number, key in enumerate(self._random.sample(placed, STEP)):
                     self._delete(key, terminate=number < _TERMINATED)
                 self.lifetimes += STEP
+                self._swap_a_node()
+            else:
+                # kube-scheduler backs off for seconds, or finds no node that it may use.
+                waiting = sorted(self._rivals.difference(placed))
+                for key in self._random.sample(waiting, len(waiting) // 2):
+                    self._delete(key)
+        self._etcd.put(self._away)
+
+    def _swap_a_node(self):
+        name = COMING_AND_GOING[self.lifetimes // STEP % len(COMING_AND_GOING)]
+        key = f"/registry/minions/{name}".encode()
+        returning, self._away = self._away, {key: self._etcd.read(b"/registry/minions/")[key]}
+        self._etcd.delete([key])
+        for pod in self._witness.placed_on(name) & self._alive.keys():
+            self._delete(pod)
+        if returning:
+            self._etcd.put(returning)
 
     def _once_full(self):
         """Only a full cluster shows one binding too many. Amid a fault, it does not wait for long."""
@@ -89,12 +111,16 @@ class Churn:
             "labels": {"revision": str(self._made // 20), "instance": str(self._made)},
         }
         pod["spec"]["containers"][0]["resources"]["requests"]["memory"] = str(1_000_000 + self._made // 20)
+        if self._made % _RIVALS_ONE_IN == 0:
+            rival.as_rivals(pod, self._made // _RIVALS_ONE_IN)
         return pod | {"status": {"phase": "Pending", "qosClass": "Burstable"}}
 
     def _create(self, pod):
         if (key := name_of(pod)) not in self._alive:
             self._etcd.put({_stored_as(key): msgspec.json.encode(pod)})
             self._alive[key] = pod["metadata"]["uid"]
+            if pod["spec"]["schedulerName"] != "loadline":
+                self._rivals.add(key)
 
     def _delete(self, key, *, terminate=False):
         if terminate:
@@ -104,6 +130,7 @@ class Churn:
                 self._cluster.delete("pods", name, namespace, grace=30)
         self._etcd.delete([_stored_as(key)])
         del self._alive[key]
+        self._rivals.discard(key)
 
 
 def _stored_as(key):

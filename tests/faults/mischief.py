@@ -3,8 +3,12 @@
 import signal
 import time
 
+from tests.deploy.installation import NAMESPACE
+from tests.faults import rival
+from tests.faults.churn import COMING_AND_GOING
 from tests.faults.scenery import election, is_leading
-from tests.support.accounts import account, edited_kubeconfig, rule
+from tests.server.guard.installed import SECRET, Installed, works
+from tests.support.accounts import edited_kubeconfig
 from tests.support.loadline import Loadline
 from tests.support.proxy import (
     BINDINGS,
@@ -17,31 +21,42 @@ from tests.support.proxy import (
     Calls,
     Proxy,
 )
+from tests.support.service import Service
 from tests.support.waiting import wait_until
 
-_FLAGS = (*election(7, 6), "--watch-timeout=4s", "--audit-period=10s")
+_FLAGS = (*election(7, 6, NAMESPACE), "--watch-timeout=4s", "--audit-period=10s")
 
 
 class Stage:
-    """Two replicas behind one proxy. `survivor` is never killed, so that its memory can be judged."""
+    """Two replicas behind one proxy, installed as shipped, and kube-scheduler beside them.
+
+    `survivor` is never killed, so that its memory can be judged.
+    """
 
     def __init__(self, cluster):
-        self.cluster = cluster
+        self.cluster, workspace = cluster, cluster.plane.workspace
         self.proxy = Proxy(cluster.plane)
         self.proxy.page_size = 200
+        self.installed = Installed(
+            cluster, lambda *flags, kubeconfig, ready: Loadline(workspace, kubeconfig, *flags).wait_ready()
+        )
+        self._extender = Service("127.0.0.1", workspace.reserve_port())
         self.token_file = cluster.plane.folder / "token"
-        self.token_file.write_text(account(cluster, "soak", rule("*")))
+        self.token_file.write_text(self.installed.token)
         self._kubeconfig = edited_kubeconfig(self.proxy.kubeconfig, user={"tokenFile": str(self.token_file)})
         self.survivor = self.start()
-        wait_until(lambda: is_leading(self.survivor))
+        wait_until(lambda: works(self.survivor) and works(self.survivor, "fence"))
         self.other = self.start()
+        self.kube_scheduler = cluster.plane.start_kube_scheduler(rival.configuration(self._extender.address))
 
     @property
     def replicas(self):
         return self.survivor, self.other
 
     def start(self):
-        return Loadline(self.cluster.plane.workspace, self._kubeconfig, *_FLAGS).wait_ready()
+        replica = self.installed.start(*_FLAGS, kubeconfig=self._kubeconfig)
+        self._extender.endpoints = [*self._extender.endpoints, replica.port]
+        return replica
 
     def give_the_lead_back(self):
         """So that it is the survivor that does the work."""
@@ -62,7 +77,9 @@ class Stage:
     def close(self):
         for replica in self.replicas:
             replica.kill()
-        self.proxy.close()
+        self.kube_scheduler.kill()
+        for server in (self.proxy, self.installed, self._extender):
+            server.close()
 
 
 def freeze_the_leader_and_kill_the_next(stage, chance):
@@ -126,7 +143,9 @@ def cut_every_connection(stage, chance):
 
 
 def remake_a_full_node(stage, chance):
-    node = chance.choice(stage.cluster.list("nodes"))
+    node = chance.choice(
+        [each for each in stage.cluster.list("nodes") if each["metadata"]["name"] not in COMING_AND_GOING]
+    )
     name, labels = node["metadata"]["name"], node["metadata"]["labels"]
     stage.cluster.delete("nodes", name)
     time.sleep(chance.uniform(0, 0.5))
@@ -137,9 +156,20 @@ def remake_a_full_node(stage, chance):
 
 def rotate_the_token(stage, chance):
     old, draft = stage.token_file.read_text(), stage.token_file.with_suffix(".new")
-    draft.write_text(stage.cluster.service_account_token("soak"))
+    draft.write_text(stage.cluster.service_account_token("loadline", NAMESPACE))
     draft.replace(stage.token_file)
     stage.proxy.fail(Calls(token=old), 401)
+
+
+def cut_the_guard_off(stage, chance):
+    stage.installed.route_to()
+    time.sleep(chance.uniform(1, 3))
+    stage.installed.route_to(*stage.replicas)
+
+
+def delete_the_certificate(stage, chance):
+    stage.cluster.delete("Secret", SECRET, NAMESPACE)
+    wait_until(lambda: stage.cluster.find("Secret", SECRET, NAMESPACE), "a new certificate")
 
 
 FAULTS = [
@@ -156,4 +186,6 @@ FAULTS = [
     cut_every_connection,
     remake_a_full_node,
     rotate_the_token,
+    cut_the_guard_off,
+    delete_the_certificate,
 ]

@@ -11,10 +11,10 @@ SLOTS = 10
 LICENCE = "example.com/licence"
 
 
-def election(lease_duration, renew_deadline):
+def election(lease_duration, renew_deadline, namespace="default"):
     return (
         "--leader-elect",
-        "--leader-elect-namespace=default",
+        f"--leader-elect-namespace={namespace}",
         f"--leader-elect-lease-duration={lease_duration}s",
         f"--leader-elect-renew-deadline={renew_deadline}s",
         "--leader-elect-retry-period=500ms",

@@ -1,4 +1,4 @@
-"""`make soak`: two replicas schedule a full cluster in constant churn, under faults drawn from a seed.
+"""`make soak`: two replicas and kube-scheduler compete for a full cluster in churn, under faults from a seed.
 
 It fails on a wrong binding, a pod left waiting that fits, drift, a traceback, or memory that grows.
 The seed fixes the order of the faults. Their timing against the churn differs from run to run.
@@ -8,16 +8,22 @@ import argparse
 import random
 import statistics
 import time
-from contextlib import ExitStack, closing
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
 
 import psutil
 
+from scheduler.guard.verdicts import Result
 from scheduler.sandbox.control_plane import ControlPlane
+from scheduler.sandbox.workspace import Workspace
 from tests.faults import scenery
 from tests.faults.churn import STEP, Churn
 from tests.faults.mischief import FAULTS, Stage
+from tests.faults.rival import ENFORCED_NAMESPACE, AuditLog
 from tests.faults.witness import Witness
 from tests.support.cluster import Cluster
+from tests.support.objects import namespace
 from tests.support.waiting import wait_until
 
 NODES = 60
@@ -32,29 +38,85 @@ def growth(samples):
     return statistics.median(samples[-third:]) - statistics.median(samples[third:-third])
 
 
-def soak(stage, witness, churn, lifetimes, faults, chance):
-    """Returns the memory of the replica that is never restarted, after each fault."""
+class Outcome(NamedTuple):
+    lifetimes: int
+    fills: int
+    memory: list
+    """Of the replica that is never restarted, after each fault."""
+    audit: AuditLog
+    windows: list
+    """The faults during which kube-scheduler bound a pod unguarded."""
+    excused: int
+    survivor: Counter
+    """Its metrics, by name and result."""
+
+
+def _go_through(faults, stage, witness, churn, audit, lifetimes, chance):
     survivor = psutil.Process(stage.survivor.pid)
-    began, memory = time.monotonic(), []
-    print(f"{'seconds':>8} {'lifetimes':>10} {'MiB':>7}  after", flush=True)
+    began, memory, windows = time.monotonic(), [], []
+    print(f"{'seconds':>8} {'lifetimes':>10} {'MiB':>7} {'unguarded':>10} {'excused':>8}  after", flush=True)
     for number, fault in enumerate(faults, 1):
+        unguarded = len(audit.unguarded)
         fault(stage, chance)
         stage.give_the_lead_back()
         # However many pods came and went during the fault, it must get on afterwards.
         goal = max(lifetimes * number // len(faults), churn.lifetimes + STEP)
         wait_until(
-            lambda goal=goal: witness.wrong or churn.has_reached(goal),
+            lambda goal=goal: churn.has_reached(goal),
             lambda: (
                 f"progress, with {len(witness.placed())} pods placed and {len(witness.waiting())} waiting"
             ),
             timeout=120 + (goal - churn.lifetimes) // 10,
             interval=0.25,
         )
-        witness.assert_nothing_wrong()
+        _assert_nothing_wrong(witness, audit)
         memory.append(survivor.memory_info().rss)
+        windows += [fault] * (len(audit.unguarded) > unguarded)
         row = f"{time.monotonic() - began:8.0f} {churn.lifetimes:10} {memory[-1] / 2**20:7.1f}"
-        print(f"{row}  {fault.__name__.replace('_', ' ')}", flush=True)
-    return memory
+        print(f"{row} {len(audit.unguarded):10} {len(witness.wrong):8}  {fault.__name__}", flush=True)
+    return memory, windows
+
+
+def _assert_nothing_wrong(witness, audit):
+    # The log has a binding only once it is answered, which can be after the witness has seen it.
+    with suppress(AssertionError):
+        wait_until(lambda: not witness.unexcused(audit.catch_up().unguarded), timeout=5)
+    witness.assert_nothing_wrong(audit.unguarded)
+
+
+def soak(faults, lifetimes, seed):
+    with ExitStack() as stack:
+        audit = AuditLog(stack.enter_context(Workspace()).folder)
+        flags = ["--etcd-compaction-interval=30s", *audit.flags]
+        plane = stack.enter_context(ControlPlane(apiserver_flags=flags))
+        cluster = stack.enter_context(closing(Cluster(plane)))
+        room = scenery.add_nodes_under_policy(cluster, NODES)
+        cluster.create(namespace(ENFORCED_NAMESPACE, {"loadline.dev/enforce": "true"}))
+        stage = stack.enter_context(closing(Stage(cluster)))
+        witness = stack.enter_context(closing(Witness(plane)))
+        churn = Churn(cluster, witness, room, seed)
+        try:
+            with churn:
+                memory, windows = _go_through(
+                    faults, stage, witness, churn, audit, lifetimes, random.Random(seed)
+                )
+            # As a kubelet would, where they are too many.
+            for pod, uid in witness.placed().items():
+                if uid in audit.catch_up().unguarded:
+                    cluster.delete("pods", *reversed(pod.split("/")))
+            # The room of a binding in doubt may stay held for over a minute.
+            scenery.assert_sound(cluster, *stage.replicas, timeout=120)
+            _assert_nothing_wrong(witness, audit)
+            for replica in stage.replicas:
+                scenery.assert_no_drift(replica)
+                stage.assert_clean(replica)
+        except BaseException:
+            print(*(replica.log()[-3000:] for replica in stage.replicas), sep="\n---\n")
+            raise
+        totals = Counter()
+        for sample in stage.survivor.metrics():
+            totals[sample.name, sample.labels.get("result") or sample.labels.get("resource")] += sample.value
+    return Outcome(churn.lifetimes, churn.fills, memory, audit, windows, len(witness.wrong), totals)
 
 
 def main():
@@ -66,32 +128,22 @@ def main():
     # Shuffled rounds, so that even a short run meets every fault.
     rounds = max(1, options.lifetimes // LIFETIMES_A_ROUND)
     faults = [fault for _ in range(rounds) for fault in chance.sample(FAULTS, len(FAULTS))]
-    with ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane(apiserver_flags=["--etcd-compaction-interval=30s"]))
-        cluster = stack.enter_context(closing(Cluster(plane)))
-        room = scenery.add_nodes_under_policy(cluster, NODES)
-        stage = stack.enter_context(closing(Stage(cluster)))
-        witness = stack.enter_context(closing(Witness(plane)))
-        churn = Churn(cluster, witness, room, options.seed)
-        try:
-            with churn:
-                memory = soak(stage, witness, churn, options.lifetimes, faults, chance)
-            # The room of a binding in doubt may stay held for over a minute.
-            scenery.assert_sound(cluster, *stage.replicas, timeout=120)
-            witness.assert_nothing_wrong()
-            for replica in stage.replicas:
-                scenery.assert_no_drift(replica)
-                stage.assert_clean(replica)
-        except BaseException:
-            print(*(replica.log()[-3000:] for replica in stage.replicas), sep="\n---\n")
-            raise
-        audits = stage.survivor.metric("loadline_cache_audits_total", resource="pods")
-        bindings = stage.survivor.metric("scheduler_schedule_attempts_total", result="scheduled")
-    print(f"Seed {options.seed}: {churn.lifetimes} lifetimes, {len(faults)} faults, no wrong binding.")
-    print(f"The cluster was exactly full {churn.fills} times.")
+    run = soak(faults, options.lifetimes, options.seed)
+    audit, grown = run.audit, growth(run.memory)
+    bindings = run.survivor["scheduler_schedule_attempts_total", "scheduled"]
+    audits = run.survivor["loadline_cache_audits_total", "pods"]
+    reviews = ", ".join(f"{run.survivor['loadline_guard_reviews_total', each]:.0f} {each}" for each in Result)
+    print(f"Seed {options.seed}: {run.lifetimes} lifetimes, {len(faults)} faults, no wrong binding.")
+    print(f"The cluster was exactly full {run.fills} times.")
+    print(f"kube-scheduler bound {audit.bound} pods, and the guard refused it {audit.refused} times.")
+    print(
+        f"In {len(run.windows)} windows, {len(audit.unguarded)} of them were bound with no leader in reach."
+    )
+    print(f"Those overdrew an account {run.excused} times.")
     print(f"The lasting replica bound {bindings:.0f} pods, and {audits:.0f} audits of them found no drift.")
-    print(f"Its memory grew by {growth(memory) / 2**20:.1f} MiB from the run's second third to its last.")
-    assert growth(memory) <= GROWTH_ALLOWED, f"memory grew by more than {GROWTH_ALLOWED >> 20} MiB"
+    print(f"Its reviews: {reviews}.")
+    print(f"Its memory grew by {grown / 2**20:.1f} MiB from the run's second third to its last.")
+    assert grown <= GROWTH_ALLOWED, f"memory grew by more than {GROWTH_ALLOWED >> 20} MiB"
 
 
 if __name__ == "__main__":

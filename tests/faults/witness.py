@@ -7,6 +7,9 @@ import urllib3
 
 from tests.faults.checker import Ledger, Reader, is_waiting, name_of, takes_room
 
+# Two bindings further apart than this were no race.
+_RACE_SECONDS = 15
+
 
 class Witness:
     """Follows the pods on a thread. Nodes and policy must keep the sizes that they have at the start."""
@@ -19,7 +22,10 @@ class Witness:
         self._placed = {}
         self._waiting = set()
         self._stopped = False
+        self._placed_at = {}
         self.wrong = []
+        self.racers = {}
+        """For each of `wrong`, the UIDs of the pods that were lately charged to that account."""
         self.bindings = 0
         self._version = self._list()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -30,12 +36,21 @@ class Witness:
         with self._lock:
             return dict(self._placed)
 
+    def placed_on(self, node):
+        with self._lock:
+            return {name for name, charges in self._charges.items() if (f"node {node}", "pods") in charges}
+
     def waiting(self):
         with self._lock:
             return sorted(self._waiting)
 
-    def assert_nothing_wrong(self):
-        assert not self.wrong, self.wrong[:10]
+    def unexcused(self, unguarded=frozenset()):
+        """`unguarded` has the UIDs of the pods that were bound while the guard could not be reached."""
+        with self._lock:
+            return [each for each in self.wrong if not self.racers[each] & unguarded]
+
+    def assert_nothing_wrong(self, unguarded=frozenset()):
+        assert not (wrong := self.unexcused(unguarded)), wrong[:10]
         assert self._thread.is_alive(), "the witness died"
 
     def close(self):
@@ -63,6 +78,7 @@ class Witness:
             self._ledger.used.clear()
             self._charges.clear()
             self._placed.clear()
+            self._placed_at.clear()
             self._waiting.clear()
             for pod in pods["items"]:
                 self._see(pod, deleted=False)
@@ -70,15 +86,24 @@ class Witness:
 
     def _see(self, pod, *, deleted):
         name, ledger = name_of(pod), self._ledger
-        ledger.used.subtract(self._charges.pop(name, {}))
+        ledger.used.subtract(former := self._charges.pop(name, {}))
         self._placed.pop(name, None)
+        uid = pod["metadata"]["uid"]
+        placed_at = self._placed_at.pop(uid, None)
         if not deleted and takes_room(pod):
-            self._placed[name] = pod["metadata"]["uid"]
+            self._placed[name], self._placed_at[uid] = uid, placed_at or time.monotonic()
             self.bindings += name in self._waiting
             charges = self._charges[name] = ledger.charges(pod, pod["spec"]["nodeName"])
             ledger.used.update(charges)
-            self.wrong += [f"with {name}, {problem}" for problem in ledger.overdrawn(charges)]
+            for account in charges if charges != former else ():
+                for problem in ledger.overdrawn([account]):
+                    self.wrong.append(f"with {name}, {problem}")
+                    self.racers[self.wrong[-1]] = self._lately_charged(account)
         if not deleted and is_waiting(pod):
             self._waiting.add(name)
         else:
             self._waiting.discard(name)
+
+    def _lately_charged(self, account):
+        uids = (self._placed[name] for name, charges in self._charges.items() if account in charges)
+        return {uid for uid in uids if time.monotonic() - self._placed_at[uid] < _RACE_SECONDS}

@@ -13,6 +13,7 @@ from tests.support.waiting import wait_until
 
 SERVICE, SECRET = "loadline-guard", "loadline-guard-tls"
 HOST = f"{SERVICE}.{NAMESPACE}.svc"
+STOCK_RATE = {"clientConnection": {"qps": 50, "burst": 100}}
 
 
 def theirs(name, *amounts, **fields):

@@ -5,12 +5,11 @@ from collections import Counter
 
 import pytest
 
-from tests.server.guard.installed import refusal, review, reviews, theirs
+from tests.server.guard.installed import STOCK_RATE, refusal, review, reviews, theirs
 from tests.support.objects import namespace, node, pod, policy, priority_class
 from tests.support.proxy import BINDINGS, POD_WATCH, WATCHES, Calls
 from tests.support.waiting import holds_for, wait_until
 
-STOCK_RATE = {"clientConnection": {"qps": 50, "burst": 100}}
 LIMITS = policy(nodePools=[{"name": "general", "maxLimitRatio": {"memory": 1}}])
 ENFORCED = {"loadline.dev/enforce": "true"}
 
