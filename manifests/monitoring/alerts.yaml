@@ -56,7 +56,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The pods of {{ $value }} node(s) request more than is allocatable.
-          description: Two schedulers raced for one node, or a node shrank. loadline nodes shows which.
+          description: Two schedulers raced where the guard was not reached, or a node shrank. loadline nodes shows which.
       - alert: LoadlinePodsRefusedByPolicy
         expr: max(loadline_policy_refused_pods{job="loadline"}) > 0
         for: 15m
@@ -85,8 +85,41 @@ groups:
           summary: Events and pod conditions are not being written as fast as they arise.
           description: Autoscalers read those conditions. Check the API server's load, and --kube-api-qps.
       - alert: LoadlineExtenderRefusedBinding
-        expr: sum(increase(loadline_extender_bind_refusals_total{job="loadline"}[15m])) > 0
+        expr: >-
+          sum(increase(loadline_extender_bind_refusals_total{job="loadline"}[15m])) > 0
+            unless on () loadline_guard_working{job="loadline", part="webhook"} == 1
         labels: {severity: warning}
         annotations:
           summary: The extender refused a binding, which kube-scheduler may then have made itself.
-          description: It does so when the extender is ignorable. Look in loadline nodes for a node over a limit.
+          description: Only the guard would stop that. Look in loadline nodes for a node over a limit.
+      - alert: LoadlineGuardNotReached
+        # Some calls may reach the leader and others not, so one good dry run must not reset this.
+        expr: min(min_over_time(loadline_guard_working{job="loadline", part="webhook"}[1m])) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server does not reach the guard, so schedulers can race and enforced namespaces wait.
+          description: Check the leader's log, the Service loadline-guard, and any firewall before the port 10250.
+      - alert: LoadlineFenceDown
+        expr: min(loadline_guard_working{job="loadline", part="fence"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server would accept a binding that a former leader sent.
+          description: Check the admission policy loadline-fence. After a reinstall, restart the API server.
+      - alert: LoadlineGuardRefusing
+        # Some collisions are usual whenever nodes join.
+        expr: >-
+          sum by (result) (rate(loadline_guard_reviews_total{job="loadline", result=~"collision|policy"}[5m]))
+            / scalar(sum(rate(loadline_guard_reviews_total{job="loadline"}[5m]))) > 0.25
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The guard keeps refusing over a quarter of other schedulers' bindings ({{ $labels.result }})."
+          description: The leader's log names them. The schedulers compete for too little room, or one ignores the policy.
+      - alert: LoadlineGuardOverruled
+        expr: sum(increase(loadline_guard_reviews_total{job="loadline", result="disagreement"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The guard admitted a pod that it had refused three times, so a node may be overfilled.
+          description: The leader's log names the pod. loadline explain shows why Loadline finds no room for it.

@@ -22,7 +22,7 @@ QUERIES = [
 
 def metric_names(expression):
     """The words that are left without label lists, ranges, groupings and functions."""
-    bare = re.sub(r"\{.*?\}|\[.*?\]|\w+ by \(.*?\)|\w+ ?\(", " ", expression)
+    bare = re.sub(r"\{.*?\}|\[.*?\]|\w+ (by|on) \(.*?\)|\w+ ?\(", " ", expression)
     return set(re.findall(r"[a-z_]\w+", bare))
 
 
@@ -60,7 +60,9 @@ def test_every_metric_exists_and_every_query_has_an_answer(cluster, loadline, tm
     cluster.create_all(
         [rules, node("a"), node("b"), pod("raced", memory="9Gi", node="b"), pod("web", "1"), *waiting]
     )
-    instance = loadline("--leader-elect", "--leader-elect-namespace=default")
+    # No webhook is installed, so its guard is not reached.
+    admission = f"--admission-listen=127.0.0.1:{cluster.plane.workspace.reserve_port()}"
+    instance = loadline("--leader-elect", "--leader-elect-namespace=default", admission)
     prometheus, api = start_prometheus(cluster.plane.workspace, instance.address, tmp_path)
     try:
         cluster.wait_bound("web")
@@ -79,6 +81,7 @@ def test_every_metric_exists_and_every_query_has_an_answer(cluster, loadline, tm
                 lambda query=query: ask("query", query=query)["result"], f"answer {query}", 60
             )
         expected = {"LoadlineNodesOvercommitted", "LoadlinePodsRefusedByPolicy", "LoadlineSharedLimitReached"}
+        expected.add("LoadlineGuardNotReached")
         prometheus.wait_for(lambda: raised() == expected, f"raise only {expected}", 60)
         assert {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"}
         instance.signal(signal.SIGSTOP)
