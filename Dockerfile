@@ -19,6 +19,7 @@ COPY --from=build /opt/loadline /opt/loadline
 ENV PATH=/opt/loadline/bin:$PATH \
 	OPENBLAS_NUM_THREADS=1
 USER 65532:65532
-EXPOSE 8888 10250
+EXPOSE 10250
+EXPOSE 8888
 ENTRYPOINT ["loadline"]
 CMD ["run"]

@@ -93,14 +93,14 @@ spec:
     - expression: >-
         object.?webhooks.orValue([]).map(w, w.name) == oldObject.?webhooks.orValue([]).map(w, w.name) &&
         object.?webhooks.orValue([]).all(w, oldObject.webhooks.exists(old,
-          size(dyn(old)) == size(dyn(w)) &&
-          dyn(w).all(key, key == 'clientConfig' || (key in dyn(old) && dyn(old)[key] == dyn(w)[key])) &&
-          w.clientConfig.?service == old.clientConfig.?service && w.clientConfig.?url == old.clientConfig.?url))
+        size(dyn(old)) == size(dyn(w)) &&
+        dyn(w).all(key, key == 'clientConfig' || (key in dyn(old) && dyn(old)[key] == dyn(w)[key])) &&
+        w.clientConfig.?service == old.clientConfig.?service && w.clientConfig.?url == old.clientConfig.?url))
       message: Loadline may change only caBundle
       reason: Forbidden
     - expression: >-
         ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(key,
-          dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key])
+        dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key])
       message: Loadline may change only caBundle
       reason: Forbidden
 ---

@@ -31,8 +31,10 @@ webhooks:
       matchExpressions:
         - {key: loadline.dev/enforce, operator: NotIn, values: ["true"]}
     matchConditions:
-      - name: not-loadlines-own
-        expression: request.userInfo.username != 'system:serviceaccount:loadline-system:loadline' || request.dryRun
+      - name: not-the-leaders-own
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:loadline-system:loadline' || request.dryRun ||
+          object.metadata.?annotations[?'loadline.dev/by-standby'].hasValue()
     failurePolicy: Ignore
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun
@@ -47,8 +49,10 @@ webhooks:
         - {key: loadline.dev/enforce, operator: In, values: ["true"]}
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "loadline-system"]}
     matchConditions:
-      - name: not-loadlines-own
-        expression: request.userInfo.username != 'system:serviceaccount:loadline-system:loadline' || request.dryRun
+      - name: not-the-leaders-own
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:loadline-system:loadline' || request.dryRun ||
+          object.metadata.?annotations[?'loadline.dev/by-standby'].hasValue()
     failurePolicy: Fail
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun
@@ -64,8 +68,10 @@ webhooks:
         - {key: loadline.dev/enforce, operator: In, values: ["true"]}
         - {key: kubernetes.io/metadata.name, operator: In, values: [kube-system, "loadline-system"]}
     matchConditions:
-      - name: not-loadlines-own
-        expression: request.userInfo.username != 'system:serviceaccount:loadline-system:loadline' || request.dryRun
+      - name: not-the-leaders-own
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:loadline-system:loadline' || request.dryRun ||
+          object.metadata.?annotations[?'loadline.dev/by-standby'].hasValue()
     failurePolicy: Ignore
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun

@@ -111,6 +111,11 @@ class Cluster:
         """What the pod asks of the allocators. Empty for most pods."""
         return [needs for each in self.allocators if (needs := each.needs(pod))]
 
+    def as_cached(self, pod: PodRecord) -> PodRecord:
+        """The cache's own record of a pod that came by another way, or else that pod."""
+        known = self.pods.get(pod.key)
+        return known if known and known.uid == pod.uid else pod
+
     def node_of(self, pod: PodRecord) -> str:
         return self.slots.names[pod.slot] if pod.placed else ""
 

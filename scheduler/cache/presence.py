@@ -14,6 +14,8 @@ Where = slice | Vector
 """The slots to read."""
 
 EVERYWHERE = slice(None)
+COUNTED_PRIORITY = 2**31
+"""Marks the stand-in of a pod that is only counted. No pod has one so high, and so none may evict it."""
 
 
 class Ledgers(dict[Standing, Ledger]):
@@ -59,6 +61,10 @@ class Presence:
 
     def crowd(self, standings: Iterable[Standing], *, placed: bool = True) -> "Crowd":
         return Crowd(self, frozenset(standings), placed)
+
+    @property
+    def only_counted(self) -> "Crowd":
+        return self.crowd(each for each in self.standings if each.priority == COUNTED_PRIORITY)
 
     def count_amounts(self, pod: PodRecord, sign: int) -> None:
         standing = pod.standing

@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import msgspec
 
@@ -29,8 +30,9 @@ log = logging.getLogger(__name__)
 
 Permit = Callable[[], bool]
 
-TERM_ANNOTATION = "loadline.dev/term"
-"""The admission policy in manifests/base/guard.yaml reads it."""
+# manifests/base/guard.yaml reads both.
+_TERM_ANNOTATION = "loadline.dev/term"
+_STANDBY_ANNOTATION = "loadline.dev/by-standby"
 
 _CONCURRENCY = 64
 _MAX_RETRY_SECONDS = 5.0
@@ -44,10 +46,21 @@ _ADMISSION_FAILURES = ("failed calling webhook", "admission webhook")
 _POD = msgspec.json.Decoder(Pod)
 
 
-def binding_body(namespace: str, name: str, uid: str, node: str, term: Term | None) -> bytes:
+class Signature(NamedTuple):
+    """What a binding tells the API server of its sender."""
+
+    term: Term | None = None
+    by_standby: bool = False
+    """Such a binding is shown to the guard, since the leader does not know of it."""
+
+
+def binding_body(namespace: str, name: str, uid: str, node: str, signature: Signature) -> bytes:
+    annotations = {_STANDBY_ANNOTATION: "true"} if signature.by_standby else {}
+    if term := signature.term:
+        annotations[_TERM_ANNOTATION] = f"{term.lease_uid}/{term.number}"
     metadata: Body = {"name": name, "namespace": namespace, "uid": uid}
-    if term:
-        metadata["annotations"] = {TERM_ANNOTATION: f"{term.lease_uid}/{term.number}"}
+    if annotations:
+        metadata["annotations"] = annotations
     target = {"kind": "Node", "name": node}
     return msgspec.json.encode(
         {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
@@ -88,14 +101,14 @@ class Binder:
         api: ApiClient,
         engine: Engine,
         reporter: Reporter,
-        term: Callable[[], Term | None],
+        signature: Callable[[], Signature],
         on_progress: Callable[[], None],
     ) -> None:
         self.deliverer = Deliverer(api)
         self.queued = 0
         """Bindings being sent or next in line. One that awaits a delivery or a retry holds up no other."""
         self._api, self._engine, self._reporter, self._on_progress = api, engine, reporter, on_progress
-        self._term = term
+        self._signature = signature
         self._rechecks: dict[PodRecord, _Recheck] = {}
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._tasks: set[asyncio.Task[str]] = set()
@@ -197,7 +210,7 @@ class Binder:
     async def _send_until_known(self, bind: Bind, permit: Permit, own: bool, recheck: _Recheck) -> bool:
         pod = bind.pod
         path = PODS.path(pod.namespace, pod.name, "binding")
-        body = binding_body(pod.namespace, pod.name, pod.uid, bind.node, self._term())
+        body = binding_body(pod.namespace, pod.name, pod.uid, bind.node, self._signature())
         # When a request last left with no sure answer.
         in_doubt_since: float | None = None
         failures = 0

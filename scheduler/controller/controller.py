@@ -13,7 +13,7 @@ from typing import Protocol
 
 from prometheus_client import REGISTRY
 
-from scheduler.controller.binder import Binder
+from scheduler.controller.binder import Binder, Signature
 from scheduler.controller.decider import Decider
 from scheduler.controller.evictor import Evictor
 from scheduler.controller.feed import POLICY_KIND, Feed
@@ -69,6 +69,7 @@ class Companion(Protocol):
     async def before_ready(self) -> None: ...
     async def before_term(self) -> None: ...
     async def during_term(self) -> None: ...
+    async def before_release(self) -> None: ...
 
 
 class Controller:
@@ -87,7 +88,7 @@ class Controller:
         self._permit: Callable[[], bool] = lambda: False
         """Whether what is decided now may still be sent. Each term has its own, which never comes back."""
         self._reporter = Reporter(api, engine, lambda: self._permit())
-        self._binder = Binder(api, engine, self._reporter, lambda: self.term, self._news.set)
+        self._binder = Binder(api, engine, self._reporter, self._signature, self._news.set)
         self._evictor = Evictor(api, engine, self._reporter, self._news.set)
         self._feed = Feed(
             api,
@@ -110,8 +111,16 @@ class Controller:
 
     @property
     def current(self) -> bool:
-        """Whether the cache can be answered from, on a standby too."""
         return self.synced and self._feed.live
+
+    @property
+    def is_level(self) -> bool:
+        """Whether it leads, and has proved since that its cache is as new as the API server."""
+        return self._permit()
+
+    @property
+    def can_answer(self) -> bool:
+        return self.current and (self.is_level or not self.leads)
 
     @property
     def leads(self) -> bool:
@@ -176,6 +185,9 @@ class Controller:
             on_change=lambda _: self._leadership_changed.set(),
         )
 
+    def _signature(self) -> Signature:
+        return Signature(self.term, by_standby=not self.leads)
+
     def _changed(self, kind: str) -> None:
         self._news.set()
         if kind == "Pod":
@@ -225,7 +237,7 @@ class Controller:
             await self._lead(lambda: elector.is_leader() and elector.spell == spell)
 
     async def _lead(self, permit: Callable[[], bool]) -> None:
-        # In this order, each of another scheduler's bindings is either reviewed here or in the cache.
+        # In this order, what other schedulers bind before the guard is reached is in the cache.
         if self._companion:
             await self._companion.before_term()
         if self.elector:
@@ -256,7 +268,10 @@ class Controller:
         self._stopping = True
         self._binder.give_up_deliveries()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._binder.drained(), _BINDING_DRAIN_SECONDS)
+            async with asyncio.timeout(_BINDING_DRAIN_SECONDS):
+                await self._binder.drained()
+                if self._companion and self.elector and self.leads:
+                    await self._companion.before_release()
             # With a binding still in doubt, the Lease is left to expire, which gives it time to land.
             if self.elector and self.synced:
                 await self.elector.release()

@@ -11,15 +11,19 @@ from cachetools import TTLCache
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import GROUP_LABEL, NAME_LABEL
+from scheduler.cache.presence import COUNTED_PRIORITY
 from scheduler.model.record import PodRecord
 
 # The API server gives up on a create after 34 s.
 COUNT_SECONDS = 35.0
-# All of one pod's counts together, on every node. That also caps them at three at a time.
-SECONDS_A_POD = 120.0
+# A pod whose bindings keep failing still needs a count for the one that lands, and most land within this.
+SHORT_COUNT_SECONDS = 2.0
+# Each is for all of one pod's counts together, on every node.
+_FULL_COUNTS_SECONDS = 3 * COUNT_SECONDS
+SECONDS_A_POD = 180.0
+MOST_COUNTS_AT_ONCE = 8
 FORGIVEN_AFTER_SECONDS = 600.0
 _MOST_PODS = 100_000
-_ABOVE_EVERY_PRIORITY = 2**31
 
 
 @dataclass(eq=False)
@@ -50,15 +54,19 @@ class Counts:
 
     def add(self, pod: PodRecord, node: str) -> bool:
         """The node need not be known yet. False if the pod has used up its time."""
-        now, count = self._clock(), self._by_uid.get(pod.uid, {}).get(node)
-        spent = self._spent.get(pod.uid, 0.0) + now + COUNT_SECONDS - (count.until if count else now)
-        if spent > SECONDS_A_POD:
+        now, counts, spent = self._clock(), self._by_uid.get(pod.uid, {}), self._spent.get(pod.uid, 0.0)
+        count = counts.get(node)
+        covered = count.until if count else now
+        until = now + COUNT_SECONDS
+        if spent + until - covered > _FULL_COUNTS_SECONDS:
+            until = max(covered, now + SHORT_COUNT_SECONDS)
+        if spent + until - covered > SECONDS_A_POD or (count is None and len(counts) == MOST_COUNTS_AT_ONCE):
             return False
-        self._spent[pod.uid] = spent
+        self._spent[pod.uid] = spent + until - covered
         if count is None:
-            count = self._by_uid.setdefault(pod.uid, {})[node] = Count(_stand_in(pod), node, now)
+            count = self._by_uid.setdefault(pod.uid, {})[node] = Count(_stand_in(pod), node, until)
             self._cluster.place(count.stand_in, self._cluster.slot_for(node), allocate=False)
-        count.until = now + COUNT_SECONDS
+        count.until = until
         return True
 
     def settle(self, pod: PodRecord) -> None:
@@ -86,4 +94,4 @@ class Counts:
 def _stand_in(pod: PodRecord) -> PodRecord:
     """Nobody may evict it, and it is in no gang."""
     labels = {key: value for key, value in pod.labels.items() if key not in (GROUP_LABEL, NAME_LABEL)}
-    return dataclasses.replace(pod, labels=labels, priority=_ABOVE_EVERY_PRIORITY, slot=-1)
+    return dataclasses.replace(pod, labels=labels, priority=COUNTED_PRIORITY, slot=-1)

@@ -136,9 +136,6 @@ class Engine:
     def evaluate(self, pod: PodRecord) -> Evaluation:
         return Evaluation(self.cluster, pod, self.profile)
 
-    def has_just_placed(self, pod: PodRecord) -> bool:
-        return pod in self.recent or (pod.assumed and pod in self.queue.entries)
-
     def decide(self) -> tuple[PodRecord, Iterator[Step]] | None:
         """Begins to decide the next pod, or its whole gang. None when no pod is due.
 

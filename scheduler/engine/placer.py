@@ -106,7 +106,12 @@ class Placer:
         return wait
 
     def nominate(
-        self, pod: PodRecord, slot: int, victims: list[PodRecord], priority: int, awaits: tuple[Count, ...]
+        self,
+        pod: PodRecord,
+        slot: int,
+        victims: list[PodRecord],
+        priority: int,
+        awaits: tuple[Count, ...] = (),
     ) -> list[Evict]:
         """The hold counts at `priority`, which is the pod's own or its gang's."""
         cluster, gang, node = self.cluster, gang_key(pod), self.cluster.slots.names[slot]
@@ -137,7 +142,7 @@ class Placer:
         return self.search_limit.run(lambda: preemption.preempt(evaluation, self.rng))
 
     def _rests_on_counts(self, pod: PodRecord, victims: list[PodRecord]) -> bool:
-        """Whether a victim could be spared, were it not for the pods that are only counted."""
+        """Whether, but for the pods that are only counted, a victim could be spared or all would not do."""
         if not self.counts or len(victims) > _MOST_VICTIMS_TRIED:
             return bool(self.counts)
         cluster, homes = self.cluster, {victim: victim.slot for victim in victims}
@@ -147,7 +152,7 @@ class Placer:
                     cluster.place(victim, slot, allocate=False)
                     if Evaluation(cluster, pod, self.profile).fits:
                         return True
-        return False
+            return not Evaluation(cluster, pod, self.profile).fits
 
     def _remember(self, pod: PodRecord, refusal: Refusal, sieve: Sieve | None) -> None:
         if self._refusals_version != self.cluster.version:

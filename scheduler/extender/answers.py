@@ -1,7 +1,6 @@
 """Loadline's answers to kube-scheduler: which nodes pass, how they rank, whom to evict, whether to bind."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice, repeat
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from scheduler.engine.decisions import UNSCHEDULABLE, Bind
 from scheduler.engine.engine import Engine
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.extender.evictions import Eviction, sufficient
+from scheduler.extender.own_way import out_of_its_own_way
 from scheduler.extender.profile import as_extender
 from scheduler.extender.promises import Promises
 from scheduler.extender.set_aside import SetAside
@@ -58,7 +58,7 @@ class Extender:
     def filter(self, pod: PodRecord, names: Sequence[str], *, can_wait: bool = False) -> Filtered | None:
         """With `can_wait`, gives None if the answer depends on a binding that is about to come."""
         slots = self._slots(names)
-        with self._not_counting(pod):
+        with out_of_its_own_way(self._engine, pod):
             evaluation = Evaluation(self._cluster, pod, self.profile)
             contested = self.promises.contested(pod)
         open_nodes = _uncontested(evaluation.feasible, contested)
@@ -82,7 +82,7 @@ class Extender:
         """0 for a node that does not pass. The others get 1 to 10, and only the best get 10."""
         slots = self._slots(names)
         scores = np.zeros(len(names), np.int64)
-        with self._not_counting(pod):
+        with out_of_its_own_way(self._engine, pod):
             evaluation = Evaluation(self._cluster, pod, self.profile)
             passes = _pick(evaluation.feasible, slots)
             if passes.any():
@@ -97,7 +97,10 @@ class Extender:
     def preempt(self, pod: PodRecord, proposed: dict[str, Eviction]) -> dict[str, Eviction]:
         """Keeps the nodes where the pod passes once the victims are gone, with more victims if need be."""
         # A pod that is only counted causes no eviction.
-        with self._cluster.trial(without=self._engine.counts.stand_ins()), self._not_counting(pod):
+        with (
+            self._cluster.trial(without=self._engine.counts.stand_ins()),
+            out_of_its_own_way(self._engine, pod),
+        ):
             evaluation = Evaluation(self._cluster, pod, self.profile)
             kept = sufficient(evaluation, proposed)
         if proposed and pod.uid and not kept:
@@ -128,7 +131,7 @@ class Extender:
             raise BindError(f"pod {key} names {pod.scheduler_name} as its scheduler, which binds it itself")
         if slot is None:
             raise BindError(f'node "{node}" is not known to Loadline')
-        with self._not_counting(pod):
+        with out_of_its_own_way(self._engine, pod):
             reasons = Evaluation(cluster, pod, self.profile).reasons(slot)
         if reasons:
             raise BindError(f"pod {key} does not fit {node}: {', '.join(each.reason for each in reasons)}")
@@ -170,7 +173,7 @@ class Extender:
             return None
         # Read before the trial of promised pods raises it, so that the pod is checked again when they lapse.
         revision = cluster.revision
-        with self._not_counting(pod):
+        with out_of_its_own_way(self._engine, pod):
             evaluation = Evaluation(cluster, pod, self.profile)
             open_nodes = _uncontested(evaluation.feasible, self.promises.contested(pod))
             if aside.could_use(open_nodes) or sufficient(evaluation, aside.proposed):
@@ -181,24 +184,6 @@ class Extender:
     def _slots(self, names: Sequence[str]) -> Vector:
         """-1 for a name that has none."""
         return np.fromiter(map(self._cluster.slots.index.get, names, repeat(-1)), np.int64, len(names))
-
-    @contextmanager
-    def _not_counting(self, pod: PodRecord) -> Iterator[None]:
-        """A pod must not stand in its own way, by a binding that failed or by its nomination."""
-        cluster, known = self._cluster, self._cluster.pods.get(pod.key)
-        known = known if known and known.uid == pod.uid else None
-        itself = self._engine.counts.stand_ins(pod.uid) + ([known] if known and known.placed else [])
-        if not (itself or pod.nominated_to or known in cluster.holds):
-            yield
-            return
-        with cluster.trial(without=itself):
-            # Nor must two preemptors of one priority wait for each other.
-            has_shared_limits = cluster.policy.budgets or cluster.policy.cluster_resources
-            slot = cluster.slots.index.get(pod.nominated_to or (known.nominated_to if known else ""), -1)
-            for holder in list(cluster.holds if has_shared_limits else cluster.holds.on.get(slot, ())):
-                if holder is known or (holder.priority == pod.priority and not self._engine.takes(holder)):
-                    cluster.release_hold(holder)
-            yield
 
     def _objections(self, evaluation: Evaluation, contested: list[Check]) -> Iterator[tuple[Mask, str, bool]]:
         """Those that no eviction can meet come first, since one of them makes a node hopeless."""

@@ -1,4 +1,4 @@
-"""Whether a pod breaks a rule on a node only because of pods that Loadline has just placed."""
+"""Whether a pod breaks a rule on a node only because of pods that its scheduler may not have seen."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -49,7 +49,7 @@ def _without_ours(
     engine: Engine, profile: Profile, pod: PodRecord, slot: int, broken: list[Check]
 ) -> tuple[Collision | None, list[Check]]:
     """Gives what is still broken, too."""
-    ours = _suspects(engine, slot, broken)
+    ours = _suspects(engine, pod, slot, broken)
     if not ours:
         return None, broken
     with engine.cluster.trial(without=ours):
@@ -59,7 +59,7 @@ def _without_ours(
     return Collision(mended, ours) if mended else None, rest
 
 
-def _suspects(engine: Engine, slot: int, broken: list[Check]) -> list[PodRecord]:
+def _suspects(engine: Engine, pod: PodRecord, slot: int, broken: list[Check]) -> list[PodRecord]:
     """A check that spans nodes says which pods it watches. Any other looks at this node alone."""
     there = engine.cluster.pods_on[slot]
     suspects = {} if all(each.watched for each in broken) else dict(there)
@@ -67,7 +67,17 @@ def _suspects(engine: Engine, slot: int, broken: list[Check]) -> list[PodRecord]
         for other in (*there, *islice(engine.recent.newest_first(), _NEWEST)):
             if any(_concerns(each, other) for each in watched):
                 suspects[other] = None
-    return [each for each in suspects if engine.has_just_placed(each)]
+    return [each for each in suspects if _may_be_unseen(engine, each, pod)]
+
+
+def _may_be_unseen(engine: Engine, other: PodRecord, pod: PodRecord) -> bool:
+    """Whether Loadline placed `other`, and perhaps after the pod's node was chosen.
+
+    That can be long ago, since a binding may wait minutes for its scheduler's rate limit or for a volume.
+    """
+    if other.assumed:
+        return other in engine.queue.entries
+    return other in engine.recent or (engine.takes(other) and other.since >= pod.since > "")
 
 
 def _concerns(watched: Watched, pod: PodRecord) -> bool:

@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from scheduler.cache.nodes import NodeRecord
 from scheduler.engine.engine import Engine
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.extender.own_way import out_of_its_own_way
 from scheduler.extender.profile import as_extender
 from scheduler.guard.collisions import Collision, Findings, examine
 from scheduler.model.record import PodRecord
@@ -17,6 +18,8 @@ from scheduler.rules.kubernetes import admissible, replacements
 from scheduler.rules.rule import Scope
 
 MOST_REFUSALS = 3
+# While Loadline's pods come and go, each refusal is on account of a new one, though the schedulers disagree.
+MOST_REFUSALS_IN_ALL = 50
 _REFUSALS_KEPT_SECONDS = 600.0
 _MOST_REFUSED_PODS = 20_000
 
@@ -65,30 +68,26 @@ class Guard:
         self._refusals: TTLCache[str, Counter[str]] = TTLCache(
             _MOST_REFUSED_PODS, _REFUSALS_KEPT_SECONDS, timer=clock
         )
-        """By UID, how often a pod was refused on account of each of Loadline's."""
+        """By UID, how often a pod was refused on account of each of Loadline's, and under its own, in all."""
 
     def review(self, binding: Binding, now: NodeNow | None = None) -> Verdict | None:
         """Gives None, and does nothing, if the pod does not suit the node and `now` is not given.
 
         Its scheduler may have heard first of a new node or of freed room, which Loadline must not give away.
         """
-        cluster, pod, node = self._cluster, binding.pod, binding.node
-        known = cluster.pods.get(pod.key)
-        known = known if known and known.uid == pod.uid else None
-        if not _can_be_bound(known or pod) or (known and cluster.node_of(known) == node):
+        cluster, pod, node = self._cluster, self._cluster.as_cached(binding.pod), binding.node
+        if not _can_be_bound(pod) or cluster.node_of(pod) == node:
             return Verdict(Result.ADMITTED)
         is_held_to_policy = binding.enforced or pod.uid in self._asked_about
-        itself = self._engine.counts.stand_ins(pod.uid) + ([known] if known and known.placed else [])
-        with cluster.trial(
-            without=[*itself, *(each for each in (now.departed if now else ()) if each.placed)]
-        ):
+        departed = [each for each in (now.departed if now else ()) if each.placed]
+        with cluster.trial(without=departed), out_of_its_own_way(self._engine, pod):
             if now:
                 cluster.put_node(node, now.record)
             slot = cluster.nodes.slot_of(node)
             if slot is None:
                 breaches, findings = [], Findings(None, False)
             else:
-                breaches = self._breaches(known or pod, slot) if is_held_to_policy else []
+                breaches = self._breaches(pod, slot) if is_held_to_policy else []
                 findings = examine(self._engine, self._shared_rules, pod, slot)
         if breaches:
             return Verdict(
@@ -104,14 +103,12 @@ class Guard:
             )
         is_counted = findings.suits_node and self.count(binding)
         if findings.collision:
-            return Verdict(
-                Result.DISAGREEMENT, displaced=tuple(findings.collision.pods) if is_counted else ()
-            )
-        return Verdict(Result.ADMITTED)
+            return Verdict(Result.DISAGREEMENT, displaced=tuple(findings.collision.pods) * is_counted)
+        is_past_its_cap = findings.suits_node and not (is_counted or binding.dry_run)
+        return Verdict(Result.UNJUDGED if is_past_its_cap else Result.ADMITTED)
 
     def count(self, binding: Binding) -> bool:
-        known = self._cluster.pods.get(binding.pod.key)
-        pod = known if known and known.uid == binding.pod.uid else binding.pod
+        pod = self._cluster.as_cached(binding.pod)
         return not binding.dry_run and _can_be_bound(pod) and self._engine.counts.add(pod, binding.node)
 
     def _breaches(self, pod: PodRecord, slot: int) -> list[str]:
@@ -120,10 +117,11 @@ class Guard:
     def _refuses(self, binding: Binding, collision: Collision) -> bool:
         """A scheduler that comes back again and again has seen those pods, and judges otherwise."""
         refusals = self._refusals.get(binding.pod.uid) or Counter[str]()
-        if all(refusals[each.uid] >= MOST_REFUSALS for each in collision.pods):
+        same_pods = all(refusals[each.uid] >= MOST_REFUSALS for each in collision.pods)
+        if same_pods or refusals[binding.pod.uid] >= MOST_REFUSALS_IN_ALL:
             return False
         if not binding.dry_run:
-            refusals.update(each.uid for each in collision.pods)
+            refusals.update(each.uid for each in [binding.pod, *collision.pods])
             self._refusals[binding.pod.uid] = refusals
         return True
 
@@ -141,6 +139,6 @@ def _collision_message(binding: Binding, collision: Collision) -> str:
     others = len(collision.pods) - 1
     placed = collision.pods[-1].key + f" and {others} more" * bool(others)
     return (
-        f"pod {binding.pod.key} no longer fits {binding.node}, since Loadline has just placed {placed}: "
+        f"pod {binding.pod.key} no longer fits {binding.node}, since Loadline has placed {placed}: "
         f"{_told(collision.reasons)}"
     )

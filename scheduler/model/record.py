@@ -59,6 +59,8 @@ class PodRecord:
     phase: str
     terminating: bool
     start_time: str | None
+    since: str
+    """When it was bound, or else created, by the API server's clock. "" if that is unknown."""
     nominated_to: str
     """`status.nominatedNodeName`."""
     unscheduled: Condition | None
@@ -154,7 +156,10 @@ def record_of(pod: Pod) -> PodRecord:
     except (QuantityError, msgspec.ValidationError) as error:
         return unreadable_record(meta, spec.node_name, spec.scheduler_name, str(error))
     labels, owner = _identity(meta)
-    disruption = status.condition("DisruptionTarget")
+    disruption, scheduled = status.condition("DisruptionTarget"), status.condition("PodScheduled")
+    since = (
+        (scheduled.last_transition_time if scheduled else None) if spec.node_name else meta.creation_timestamp
+    )
     return PodRecord(
         f"{namespace}/{meta.name}",
         namespace,
@@ -171,8 +176,9 @@ def record_of(pod: Pod) -> PodRecord:
         sys.intern(status.phase),
         meta.deletion_timestamp is not None,
         status.start_time,
+        sys.intern(since or ""),
         status.nominated_node_name,
-        None if spec.node_name else status.condition("PodScheduled"),
+        None if spec.node_name else scheduled,
         disruption is not None and disruption.status == "True" and disruption.reason == PREEMPTED_REASON,
     )
 

@@ -2,16 +2,17 @@
 
 import os
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import NameOID
 
 _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(hours=1)
@@ -42,7 +43,6 @@ class KeyPair:
             .not_valid_before(now - _CLOCK_SKEW)
             .not_valid_after(now + _LIFETIME)
             .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
-            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .sign(key, hashes.SHA256())
         )
         return cls(certificate.public_bytes(Encoding.PEM), pem_of(key))
@@ -52,16 +52,28 @@ class KeyPair:
         try:
             certificate = x509.load_pem_x509_certificate(self.certificate)
             names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
             self.serving()
-        except (ValueError, x509.ExtensionNotFound, UnsupportedAlgorithm, ssl.SSLError):
+        except Exception:
+            # The errors that damage can raise have no other class in common.
             return 0.0
-        start, now, end = certificate.not_valid_before_utc, datetime.now(UTC), certificate.not_valid_after_utc
+        now = datetime.now(UTC)
         return (end - now) / (end - start) if x509.DNSName(host) in names and start <= now < end else 0.0
 
     def serving(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         # The ssl module reads keys only from files, and the pod can write none.
-        with open(os.memfd_create("key-pair"), "wb", buffering=0) as file:
-            file.write(self.certificate + b"\n" + self.key)
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
+        with _as_file(self.certificate) as certificate, _as_file(self.key) as key:
+            context.load_cert_chain(certificate, key, password="")
         return context
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """A pipe's name. What a pipe cannot hold is cut off, and is no certificate or key."""
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb", buffering=0) as pipe:
+            os.set_blocking(writing, False)
+            pipe.write(content)
+        yield f"/dev/fd/{reading}"

@@ -4,11 +4,17 @@ import random
 
 import pytest
 
-from scheduler.engine.counts import COUNT_SECONDS, FORGIVEN_AFTER_SECONDS, SECONDS_A_POD
+from scheduler.engine.counts import (
+    COUNT_SECONDS,
+    FORGIVEN_AFTER_SECONDS,
+    MOST_COUNTS_AT_ONCE,
+    SECONDS_A_POD,
+    SHORT_COUNT_SECONDS,
+)
 from scheduler.engine.decisions import Evict
 from scheduler.engine.recent import RECENT_SECONDS
 from scheduler.extender.evictions import Eviction
-from scheduler.guard.verdicts import Binding, Guard, NodeNow
+from scheduler.guard.verdicts import MOST_REFUSALS_IN_ALL, Binding, Guard, NodeNow
 from tests.extender.desk import LIMITS, Desk, limited, theirs
 from tests.support.fingerprint import fingerprint
 from tests.support.objects import HOSTNAME, REQUIRED, ZONE, gang_labels, node, pod, policy
@@ -155,6 +161,49 @@ def test_a_pod_of_loadlines_counts_until_a_minute_after_it_is_bound():
     assert gate.review("p").result == "admitted"
 
 
+@pytest.mark.parametrize(
+    ("scheduler", "bound_at", "result"),
+    [
+        ("loadline", "10:00:00", "collision"),
+        ("loadline", "09:59:59", "admitted"),
+        ("other", "10:00:00", "admitted"),
+    ],
+)
+def test_a_binding_that_was_long_under_way_collides_with_all_placed_since_its_pod_came(
+    scheduler, bound_at, result
+):
+    scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": f"2026-01-01T{bound_at}Z"}
+    waiting = theirs("p", "2")
+    waiting["metadata"]["creationTimestamp"] = "2026-01-01T10:00:00Z"
+    gate = Gate(pod("own", "3", node="n", scheduler=scheduler, status={"conditions": [scheduled]}), waiting)
+    assert gate.review("p").result == result
+
+
+def test_a_disagreement_ends_though_loadlines_pods_keep_changing():
+    gate, results = Gate(theirs("p", "2")), []
+    for _ in range(MOST_REFUSALS_IN_ALL + 1):
+        gate.remove("own").add(pod("own", "3", **ON_N)).run(10)
+        results.append(gate.review("p").result)
+    assert results == ["collision"] * MOST_REFUSALS_IN_ALL + ["disagreement"]
+
+
+def test_a_count_attracts_nobody_until_it_comes_true():
+    near = {"affinity": {"podAffinity": repelling(HOSTNAME)["affinity"]["podAntiAffinity"]}}
+    gate = Gate(theirs("p", labels=WEB), pod("victim", "3", node="n"))
+    gate.review("p")
+    assert gate.add(pod("small", **near), pod("urgent", "4", priority=9, **near)).run() == {}
+    assert gate.evicted == []
+    assert gate.add(theirs("p", labels=WEB, node="n")).run() == {"small": "n"}
+    assert gate.evicted == ["victim"]
+
+
+def test_the_guard_passes_the_preemptors_that_the_extender_passes():
+    twins = [limited(name, "6Gi", status={"nominatedNodeName": "n"}) for name in "pq"]
+    gate = Gate(LIMITS, *twins)
+    assert gate.passing(twins[0], "n") == ["n"]
+    assert [gate.review(name, enforced=True).result for name in "pq"] == ["admitted", "policy"]
+
+
 def test_a_standby_knows_the_leaders_pods_from_its_watch():
     gate = Gate(theirs("p", "2")).add(pod("own", "3")).add(pod("own", "3", node="n"))
     assert gate.review("p").result == "collision"
@@ -209,12 +258,15 @@ def test_a_pod_is_held_to_the_policy_for_good_and_with_the_counts(why):
 
 
 def test_one_pods_counts_are_capped_and_never_shortened():
-    gate = Gate(theirs("p", "1"), node("fourth"))
-    for on in ("n", "twin", "far", "fourth"):
-        gate.review("p", on)
-    assert gate.counted() == [("p", "far"), ("p", "n"), ("p", "twin")]
-    gate.now += COUNT_SECONDS - 1
-    assert gate.engine.counts.overdue() == []
+    others = [f"other-{number}" for number in range(MOST_COUNTS_AT_ONCE)]
+    gate = Gate(theirs("p", "1"), *map(node, others))
+    results = [gate.review("p", on).result for on in ("n", *others, "n")]
+    assert results == ["admitted"] * MOST_COUNTS_AT_ONCE + ["unjudged", "admitted"]
+    assert len(gate.counted()) == MOST_COUNTS_AT_ONCE
+    gate.now += SHORT_COUNT_SECONDS
+    assert [each.node for each in gate.engine.counts.overdue()] == others[2:-1]
+    gate.now += COUNT_SECONDS - SHORT_COUNT_SECONDS - 1
+    assert "n" not in [each.node for each in gate.engine.counts.overdue()]
 
     gate, began = Gate(theirs("p", "1")), None
     while not gate.engine.counts.overdue():

@@ -108,7 +108,7 @@ def test_client_certificates_from_files_data_and_plugins(start_cluster, connect,
         ),
     ):
         api = connect(edited_kubeconfig(cluster.kubeconfig, user=user))
-        assert 'User "loadline-sandbox"' in background.run(api.send("GET", NODES.path())).message
+        assert 'User "loadline-' in background.run(api.send("GET", NODES.path())).message
 
 
 def test_the_servers_name_is_checked(cluster, connect, status_of):

@@ -26,8 +26,8 @@ def checks(attempt: Attempt) -> Iterator[Check]:
     for term in constraints.anti_affinity:
         yield _repelled(cluster, term)
     yield from _repelled_by_others(attempt)
-    # A node must pass with the pods nominated to it and then without, since they may never come.
-    if constraints.affinity and cluster.holds:
+    # A node must pass with nominated and only counted pods, and then without: they may never come.
+    if constraints.affinity and (cluster.holds or cluster.placed.only_counted.standings):
         yield from _attracted(attempt, constraints.affinity, counts_expected=False)
 
 
@@ -35,6 +35,8 @@ def _attracted(attempt: Attempt, terms: tuple[PodTerm, ...], *, counts_expected:
     cluster = attempt.cluster
     query = _query(cluster, *terms)
     counts = cluster.placed.peers[query]
+    if not counts_expected and (counted := cluster.placed.only_counted).standings:
+        counts = counts - counted.matching(query)
     keys = list(dict.fromkeys(term.topology_key for term in terms))
     labelled = [cluster.nodes.label(key).numbers > 0 for key in keys]
     # A pod that matches its own terms may start the group, on a node where all its peers (perhaps none) are.

@@ -25,9 +25,7 @@ log = logging.getLogger(__name__)
 
 # kube-scheduler gives up after 5 s by default, and may then go on without the policy.
 _PATIENCE_SECONDS = 4.0
-_FORWARDING_SECONDS = 4.2
-# kube-scheduler asks about one pod at a time, and must not wait for a frozen leader at each.
-_SILENT_LEADER_SECONDS = 5.0
+_FORWARDING_SECONDS = 1.0
 _POD_PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.02
 _BODY = BodyLimit(
@@ -44,7 +42,7 @@ Verb = Callable[[bytearray, float], Awaitable[object]]
 
 
 class _NotCurrent(Exception):
-    """The cache fell behind while a call waited."""
+    """While a call waited, the cache fell behind, or this replica began to take over."""
 
 
 class ExtenderRoutes:
@@ -58,7 +56,7 @@ class ExtenderRoutes:
             Listener.MAIN,
             self._trust,
             seconds=_FORWARDING_SECONDS,
-            rest=_SILENT_LEADER_SECONDS,
+            patient=True,
         )
         self._large_body = asyncio.Lock()
 
@@ -78,7 +76,7 @@ class ExtenderRoutes:
             yield
         finally:
             waking.cancel()
-            await self._forwarder.close()
+            await self._forwarder.aclose()
 
     async def _serve(self, name: str, verb: Verb, request: web.Request) -> web.Response:
         started = time.monotonic()
@@ -114,7 +112,7 @@ class ExtenderRoutes:
                 if controller.synced and (reply := await self._forwarder.call(request.path, body)):
                     metrics.FORWARDED.inc()
                     return _response(reply.body, reply.status)
-            if controller.current:
+            if controller.can_answer:
                 with suppress(_NotCurrent):
                     return _json(await verb(body, deadline))
             if time.monotonic() > deadline:
@@ -130,7 +128,7 @@ class ExtenderRoutes:
             return outline(body)()
         # The decoder holds the interpreter for one pass over the body, and the loop runs between passes.
         finish = await asyncio.to_thread(outline, body)
-        if not self._controller.current:
+        if not self._controller.can_answer:
             raise _NotCurrent
         return finish()
 
@@ -180,7 +178,7 @@ class ExtenderRoutes:
         with suppress(TimeoutError):
             async with asyncio.timeout(_POLL_SECONDS):
                 await self._controller.next_move()
-        if not self._controller.current:
+        if not self._controller.can_answer:
             raise _NotCurrent
 
 

@@ -141,7 +141,7 @@ class CertificateKeeper:
         path = SECRETS.path(self.namespace, SECRET)
         secret = await self._read(path, _Secret)
         pair = secret and KeyPair(secret.data.get("tls.crt", b""), secret.data.get("tls.key", b""))
-        if pair and pair.life_left(host) > _RENEWED_WITH_LIFE_LEFT:
+        if pair and _certificates_in(pair.certificate) and pair.life_left(host) > _RENEWED_WITH_LIFE_LEFT:
             return pair
         pair = KeyPair.make(x509.DNSName(host))
         data = {"tls.crt": pair.certificate, "tls.key": pair.key}

@@ -11,7 +11,9 @@ REVIEW_SECONDS = Histogram(
     buckets=[0.0005 * 2**power for power in range(13)],
 )
 FORWARDED = Counter("loadline_guard_forwarded_reviews", "Reviews that the leader answered for this standby.")
-LEADERLESS = Counter("loadline_guard_leaderless_reviews", "Reviews that this standby had to answer itself.")
+LEADERLESS = Counter(
+    "loadline_guard_leaderless_reviews", "Reviews that it answered as a standby, or while taking over."
+)
 BAD_CALLS = Counter("loadline_guard_bad_calls", "Calls that were broken, too large or too slow.")
 COUNTED_PODS = Gauge("loadline_guard_counted_pods", "Admitted pods whose binding has not been seen yet.")
 LAPSED_COUNTS = Counter("loadline_guard_lapsed_counts", "Admitted bindings that never landed.")

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from scheduler.controller.binder import binding_body
+from scheduler.controller.binder import Signature, binding_body
 from scheduler.controller.controller import Controller
 from scheduler.kube.client import Lane, NoReply, Reply
 from scheduler.kube.lease import Term
@@ -84,7 +84,10 @@ class Prober:
     async def _dry_run(self, name: str, term: Term | None) -> Reply | None:
         """Admission comes before the pod is looked for, so there need be none."""
         namespace = self._keeper.namespace
-        path, body = PODS.path(namespace, name, "binding"), binding_body(namespace, name, "", "nowhere", term)
+        path, body = (
+            PODS.path(namespace, name, "binding"),
+            binding_body(namespace, name, "", "nowhere", Signature(term)),
+        )
         with suppress(NoReply):
             return await self._controller.api.send(
                 "POST", path, body, params={"dryRun": "All"}, lane=Lane.READ, timeout=5

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Container
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
 
 from aiohttp import web
@@ -18,6 +18,7 @@ from scheduler.server.guard import lesser_jobs, metrics, wire
 from scheduler.server.guard.certificate import CertificateKeeper
 from scheduler.server.guard.prober import Prober
 from scheduler.server.guard.reviewer import Reviewer
+from scheduler.server.listener import listening
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ _ANSWER_SECONDS = 1.8
 _FORWARDING_SECONDS = 1.2
 _READING_SECONDS = 1.0
 _START_SECONDS = 10.0
+_COUNTS_POLL_SECONDS = 0.02
 _BODY = BodyLimit(1 << 20, 2.0)
 # The API server takes no pod of over 3 MiB.
 _POD_BODY = BodyLimit(4 << 20, 2.0)
@@ -47,9 +49,18 @@ class GuardRoutes:
         )
         self._large_bodies = 0
         self._ready_since = 0.0
-        self.tls = keeper.listening
+        self._listener = AsyncExitStack()
 
-    def routes(self) -> list[web.RouteDef]:
+    @asynccontextmanager
+    async def listening(self, host: str, port: int) -> AsyncIterator[None]:
+        app = web.Application()
+        app.add_routes(self._routes())
+        async with aclosing(self._forwarder), self._listener:
+            tls = self._keeper.listening
+            await self._listener.enter_async_context(listening(app, host, port, tls, "--admission-listen"))
+            yield
+
+    def _routes(self) -> list[web.RouteDef]:
         handlers: dict[str, tuple[BodyLimit, Handler]] = {
             "/binding": (_BODY, partial(self._binding, enforced=False)),
             "/enforced-binding": (_BODY, partial(self._binding, enforced=True)),
@@ -61,9 +72,6 @@ class GuardRoutes:
     async def run(self) -> None:
         await asyncio.gather(self._keeper.run(), self._reviewer.end_lapsed_counts())
 
-    async def close(self) -> None:
-        await self._forwarder.close()
-
     async def before_ready(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._keeper.has_tried.wait(), _START_SECONDS)
@@ -74,6 +82,12 @@ class GuardRoutes:
 
     async def during_term(self) -> None:
         await self._prober.run()
+
+    async def before_release(self) -> None:
+        """The next leader knows nothing of these counts. From now on it is a standby that makes new ones."""
+        await self._listener.aclose()
+        while self._controller.engine.counts:
+            await asyncio.sleep(_COUNTS_POLL_SECONDS)
 
     async def _serve(self, limit: BodyLimit, handler: Handler, request: web.Request) -> web.Response:
         try:
@@ -114,7 +128,7 @@ class GuardRoutes:
             metrics.REVIEW_SECONDS.observe(time.monotonic() - began)
 
     async def _judge(self, review: wire.Request[wire.BindingObject], enforced: bool, seconds: float) -> bytes:
-        leads = self._controller.leads
+        leads = self._controller.is_level
         verdict = await self._reviewer.verdict(review, enforced=enforced, seconds=seconds)
         if not review.dry_run:
             metrics.REVIEWS.labels(verdict.result).inc()

@@ -67,9 +67,13 @@ def test_no_call_is_lost_whatever_happens_to_the_secret(cluster, installed, monk
         old = stored(cluster), mishap()
         wait_until(lambda old=old: has_healed(*old), f"a new certificate after one that was {name}")
 
-    for damage in ({"host": "other.svc"}, {"tls.key": b"no key"}, {"tls.crt": b"\xff"}):
+    odd_version = bytearray(ssl.PEM_cert_to_DER_cert(stored(cluster).decode()))
+    odd_version[12] ^= 4
+    unreadable = [{"tls.crt": text} for text in (b"\xff", ssl.DER_cert_to_PEM_cert(odd_version).encode())]
+    for damage in ({"host": "other.svc"}, {"tls.key": b"no key"}, *unreadable):
         damaged = store(**damage)
-        wait_until(lambda damaged=damaged: has_healed(damaged) or stored(cluster) != damaged, str(damage))
+        wait_until(lambda damaged=damaged: stored(cluster) != damaged, str(damage))
+        has_healed()
 
     junk = b64encode(b"-----BEGIN CERTIFICATE-----\nabcd\n-----END CERTIFICATE-----").decode()
     change = {"webhooks": [{"name": "enforced.guard.loadline.dev", "clientConfig": {"caBundle": junk}}]}

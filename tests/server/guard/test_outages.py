@@ -7,10 +7,10 @@ import pytest
 from scheduler.sandbox.api import ApiError
 from tests.deploy.installation import MANIFESTS, NAMESPACE, install
 from tests.faults.scenery import is_leading
-from tests.server.guard.installed import refusal, reviews, theirs, works
+from tests.server.guard.installed import refusal, review, reviews, theirs, works
 from tests.server.guard.test_race import ENFORCED, LIMITS, limited
 from tests.support.objects import namespace, node, pod
-from tests.support.proxy import Calls
+from tests.support.proxy import POD_WATCH, Calls
 from tests.support.waiting import holds_for, wait_until
 
 QUICK = (
@@ -82,6 +82,57 @@ def test_a_standby_finds_a_leader_that_it_has_not_heard_of(cluster, installed):
     installed.route_to(sleepy)
     assert refusal(cluster, "p", "n") is None
     assert reviews(second, "admitted") == 1
+
+
+def bind_through(replica, cluster, name):
+    uid = cluster.get("pods", name)["metadata"]["uid"]
+    call = {"PodName": name, "PodNamespace": "default", "PodUID": uid, "Node": "n"}
+    return replica.request("POST", "/bind", json=call).json()["Error"]
+
+
+def test_a_standby_waits_for_a_leader_that_is_only_slow(cluster, installed, proxy):
+    cluster.create_all([node("n"), theirs("slow")])
+    installed.leader("--extender-bind", server=proxy.url)
+    standby = installed.start("--extender-bind")
+    proxy.delay(Calls("POST", "/slow/binding$"), 5)
+    assert bind_through(standby, cluster, "slow") == ""
+    assert standby.metric("loadline_extender_forwarded_requests_total") == 1
+
+
+def test_a_standby_that_binds_is_judged_by_the_leader(cluster, installed, proxy):
+    cluster.create_all([node("n"), theirs("large", "4")])
+    closed = f"--advertise-address=127.0.0.1:{cluster.plane.workspace.reserve_port()}"
+    installed.leader("--extender-bind", closed, server=proxy.url)
+    standby = installed.start("--extender-bind")
+    with proxy.hold(Calls("POST", "/own/binding$")) as delayed:
+        cluster.create(pod("own", "4"))
+        delayed.wait()
+        assert "Loadline has placed default/own" in bind_through(standby, cluster, "large")
+
+
+def test_a_new_leader_answers_only_once_it_is_level(cluster, installed, proxy):
+    cluster.create_all([LIMITS, node("n", memory="10G"), limited("a", "6G"), limited("b", "6G")])
+    first, second = installed.leader("--extender-bind"), installed.start("--extender-bind", server=proxy.url)
+    installed.route_to()
+    with proxy.silence(POD_WATCH):
+        assert bind_through(first, cluster, "a") == ""
+        first.stop()
+        wait_until(lambda: is_leading(second))
+        assert bind_through(second, cluster, "b")
+
+
+def test_a_leader_hands_over_only_once_what_it_admitted_has_landed(cluster, installed):
+    cluster.create_all([node("n"), theirs("slow", "4")])
+    first, second = installed.leader(), installed.start(*QUICK)
+    installed.call(first, "/binding", json=review("slow", "n"))
+    cluster.create(pod("own", "4"))
+    cluster.wait_unschedulable("own")
+    first.signal(signal.SIGTERM)
+    holds_for(2, lambda: not is_leading(second))
+    assert refusal(cluster, "slow", "n") is None
+    assert first.wait() == 0
+    wait_until(lambda: works(second))
+    holds_for(0.5, lambda: not cluster.node_of("own"))
 
 
 @pytest.mark.parametrize("missing", ["ClusterRoleBinding", "RoleBinding", "ValidatingWebhookConfiguration"])

@@ -125,7 +125,7 @@ def test_a_collision_is_refused_three_times_and_an_unsent_binding_then_gives_way
     with proxy.fail(BINDINGS, 429) as busy:
         cluster.create(pod("own", "3"))
         wait_until(lambda: proxy.calls(Calls("POST", "/own/binding$")), "Loadline to place its pod")
-        assert "Loadline has just placed default/own: Insufficient cpu" in refusal(
+        assert "Loadline has placed default/own: Insufficient cpu" in refusal(
             cluster, "late", "n", dryRun="All"
         )
         for _ in range(3):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
-from contextlib import AsyncExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import uvloop
@@ -131,17 +131,10 @@ async def _serve(flags: RunFlags, credentials: Credentials, settings: Settings, 
         log.warning("A standby on another host cannot pass calls here: set --advertise-address")
     extender = ExtenderRoutes(controller, access, binds=flags.extender_bind, in_use=in_use)
     app.add_routes(extender.routes())
-    async with AsyncExitStack() as stack:
-        await stack.enter_async_context(extender.running())
-        await stack.enter_async_context(
-            listening(app, *flags.listen, access.tls.listening if access.tls else None)
-        )
-        guard = None
-        if flags.admission_listen:
-            guard, admission = GuardRoutes(controller, extender.asked_about), web.Application()
-            admission.add_routes(guard.routes())
-            stack.push_async_callback(guard.close)
-            await stack.enter_async_context(
-                listening(admission, *flags.admission_listen, guard.tls, "--admission-listen")
-            )
+    guard = GuardRoutes(controller, extender.asked_about) if flags.admission_listen else None
+    async with (
+        extender.running(),
+        listening(app, *flags.listen, access.tls.listening if access.tls else None),
+        guard.listening(*flags.admission_listen) if guard and flags.admission_listen else nullcontext(),
+    ):
         await controller.run(stop, guard)
