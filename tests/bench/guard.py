@@ -1,22 +1,21 @@
 """What the guard costs each scheduler. Loadline runs as the manifests have it, with the guard or without."""
 
-from concurrent.futures import ThreadPoolExecutor
+import time
 from contextlib import closing
 from dataclasses import dataclass
 
 from tests.bench.churn import key
 from tests.bench.contenders import Contender, Running
-from tests.bench.latency import create_steadily
-from tests.bench.verify import verify
-from tests.bench.waits import bind_a_first_pod, binding_times
-from tests.bench.workloads import EMPTY, small_pod
+from tests.bench.waits import binding_times
+from tests.bench.workloads import small_pod
 from tests.deploy.installation import MANIFESTS, NAMESPACE, install
 from tests.deploy.running_operator import server_metric
 from tests.server.guard.installed import STOCK_RATE, service_address, shipped_flags, theirs, works
 from tests.support.cluster import Cluster
 from tests.support.loadline import Loadline
 
-OWN_PODS_PER_SECOND = 100
+# A hundred bindings, and the events that it writes meanwhile.
+_OWN_WRITES_A_SECOND = 115
 _REVIEW_TIMES = "apiserver_admission_webhook_admission_duration_seconds"
 _WEBHOOK = {"name": "guard.loadline.dev"}
 
@@ -24,7 +23,13 @@ _WEBHOOK = {"name": "guard.loadline.dev"}
 @dataclass(frozen=True)
 class Reviews:
     mean_ms: float
+    handler_ms: float
+    """The part of that mean that Loadline spends on the answer."""
     share_within_25_ms: float
+    late_share_within_25_ms: float
+    """In the second half, when kube-scheduler has decided every pod and no longer fills the cores."""
+    pods_per_second: float
+    """Loadline's own."""
 
 
 def _start_loadline(plane, command, *flags, guarded):
@@ -60,24 +65,43 @@ def kube_scheduler(*, guarded, stock):
 
 
 def measure_reviews(plane, count, command):
-    """kube-scheduler gets `count` pods at its stock rate, and Loadline as many as that takes time for."""
-    api, rate = plane.api, STOCK_RATE["clientConnection"]["qps"]
-    own = [small_pod(number) for number in range(count * OWN_PODS_PER_SECOND // rate)]
+    """kube-scheduler binds `count` pods at its stock rate, and Loadline binds its own all the while.
+
+    The pods are all there before, since creating them as fast would by itself fill a small machine.
+    """
+    api = plane.api
+    own = [small_pod(number) for number in range(4 * count)]
     other = [theirs(f"pod-theirs-{number}", "100m", "500Mi") for number in range(count)]
-    replica = _start_loadline(plane, command, guarded=True)
-    scheduler = plane.start_kube_scheduler(STOCK_RATE)
-    bind_a_first_pod(api, replica.process)
-    with binding_times(api, scheduler, [key(first := theirs("their-first", memory="1Mi"))]):
-        api.create(first)
+    api.create_all(own + other)
+    replica = _start_loadline(plane, command, f"--kube-api-qps={_OWN_WRITES_A_SECOND}", guarded=True)
+    replica.wait_ready().process.wait_for(lambda: works(replica), "prove its guard")
 
     def totals():
         series = [("_count", {}), ("_sum", {}), ("_bucket", {"le": "0.025"})]
-        return [server_metric(api, _REVIEW_TIMES + suffix, **_WEBHOOK, **more) for suffix, more in series]
+        reviews = [server_metric(api, _REVIEW_TIMES + suffix, **_WEBHOOK, **more) for suffix, more in series]
+        return (
+            *reviews,
+            replica.metric("scheduler_schedule_attempts_total", result="scheduled"),
+            time.monotonic(),
+        )
 
-    before = totals()
-    with binding_times(api, replica.process, map(key, own + other)), ThreadPoolExecutor(2) as pool:
-        list(pool.map(create_steadily, (api, api), (own, other), (OWN_PODS_PER_SECOND, rate)))
-    calls, seconds, quick = (now - then for now, then in zip(totals(), before, strict=True))
-    assert replica.metric("loadline_guard_reviews_total", result="admitted") > count
-    verify(api, EMPTY, len(own + other))
-    return Reviews(1000 * seconds / calls, quick / calls)
+    def since(earlier):
+        return [now - then for now, then in zip(last, earlier, strict=True)]
+
+    first = totals()
+    with binding_times(api, replica.process, map(key, other)) as landed:
+        scheduler = plane.start_kube_scheduler(STOCK_RATE)
+        scheduler.wait_for(lambda: len(landed) >= count // 2, "bind half of its pods")
+        middle = totals()
+    last = totals()
+    assert replica.metric("loadline_guard_reviews_total", result="admitted") == count
+    calls, review_seconds, quick, bound, seconds = since(first)
+    late_calls, _, late_quick, *_ = since(middle)
+    handled = [replica.metric(f"loadline_guard_review_duration_seconds_{each}") for each in ("sum", "count")]
+    return Reviews(
+        1000 * review_seconds / calls,
+        1000 * handled[0] / handled[1],
+        quick / calls,
+        late_quick / max(late_calls, 1),
+        bound / seconds,
+    )

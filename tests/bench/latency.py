@@ -20,7 +20,7 @@ class Latency:
     p99_ms: float
 
 
-def create_steadily(api, pods, rate):
+def _create_steadily(api, pods):
     """When each pod's request was sent. A slow reply does not hold up the next pod."""
 
     def create(pod):
@@ -32,7 +32,7 @@ def create_steadily(api, pods, rate):
     with ThreadPoolExecutor(8) as pool:
         calls = []
         for number, pod in enumerate(pods):
-            time.sleep(max(0, began + number / rate - time.monotonic()))
+            time.sleep(max(0, began + number / PODS_PER_SECOND - time.monotonic()))
             calls.append(pool.submit(create, pod))
         return dict(call.result() for call in calls)
 
@@ -42,7 +42,7 @@ def measure_latency(plane, count, contender, command):
     running = contender.start(plane, command)
     bind_a_first_pod(api, running.process)
     with binding_times(api, running.process, map(key, pods)) as bound:
-        created = create_steadily(api, pods, PODS_PER_SECOND)
+        created = _create_steadily(api, pods)
     running.stop()
     verify(api, EMPTY, count)
     return Latency(*np.percentile([1000 * (bound[pod] - created[pod]) for pod in created], [50, 99]))

@@ -194,6 +194,7 @@ def guard(run):
 
     if reviews := run.on_fresh("reviews", workloads.EMPTY, LOADLINE, once):
         run.bar("guard: share of reviews within 25 ms", reviews.share_within_25_ms, ">=", 0.99)
+        run.bar("guard: pods that Loadline binds a second meanwhile", reviews.pods_per_second, ">=", 100)
 
 
 def plan(run):
