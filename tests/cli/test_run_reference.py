@@ -18,6 +18,7 @@ def test_every_flag_is_listed():
 
 
 def test_every_metric_is_listed(cluster, loadline):
-    exposition = loadline().request("GET", "/metrics").data.decode()
+    with_guard = loadline(f"--admission-listen=127.0.0.1:{cluster.plane.workspace.reserve_port()}")
+    exposition = with_guard.request("GET", "/metrics").data.decode()
     served = set(re.findall(r"^# TYPE (?!process_|python_)(\w+)", exposition, re.MULTILINE))
     assert first_column("[a-z]+_[a-z_]+") == served

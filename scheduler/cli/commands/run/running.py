@@ -4,7 +4,6 @@ import asyncio
 import logging
 import signal
 import sys
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import uvloop
@@ -18,7 +17,6 @@ from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.server.extender.access import Access, is_loopback
 from scheduler.server.extender.routes import ExtenderRoutes
-from scheduler.server.guard.routes import GuardRoutes
 from scheduler.server.listener import health_routes, join_address, listening
 from scheduler.server.tls import Tls, TlsFiles
 from scheduler.telemetry import logs
@@ -131,10 +129,15 @@ async def _serve(flags: RunFlags, credentials: Credentials, settings: Settings, 
         log.warning("A standby on another host cannot pass calls here: set --advertise-address")
     extender = ExtenderRoutes(controller, access, binds=flags.extender_bind, in_use=in_use)
     app.add_routes(extender.routes())
-    guard = GuardRoutes(controller, extender.asked_about) if flags.admission_listen else None
     async with (
         extender.running(),
         listening(app, *flags.listen, access.tls.listening if access.tls else None),
-        guard.listening(*flags.admission_listen) if guard and flags.admission_listen else nullcontext(),
     ):
-        await controller.run(stop, guard)
+        if flags.admission_listen is None:
+            return await controller.run(stop)
+        # Imported late, since its certificates cost 7 MiB.
+        from scheduler.server.guard.routes import GuardRoutes
+
+        guard = GuardRoutes(controller, extender.asked_about)
+        async with guard.listening(*flags.admission_listen):
+            return await controller.run(stop, guard)
