@@ -105,7 +105,7 @@ class Engine:
             self.queue.remove(pod)
         elif not self.takes(pod):
             self.queue.remove(pod)
-            self._follow_nomination(pod)
+            self.follow_nomination(pod)
         elif changed and not pod.placed:
             if old is None and pod.nominated_to:
                 cluster.hold(pod, Hold(pod.nominated_to))
@@ -132,6 +132,13 @@ class Engine:
                     self.queue.add(waiting)
         else:
             self._put_object(kind, key, None)
+
+    def follow_nomination(self, pod: PodRecord) -> None:
+        """For a pod that is decided elsewhere. Its nomination counts as one of this engine's."""
+        if pod.nominated_to and not pod.placed:
+            self.cluster.hold(pod, Hold(pod.nominated_to))
+        else:
+            self.cluster.release_hold(pod)
 
     def evaluate(self, pod: PodRecord) -> Evaluation:
         return Evaluation(self.cluster, pod, self.profile)
@@ -200,13 +207,6 @@ class Engine:
         self.queue.start_afresh()
         for key in [key for key, gang in cluster.gangs.by_key.items() if gang.placed and gang.waiting]:
             self._reconsider(key)
-
-    def _follow_nomination(self, pod: PodRecord) -> None:
-        """Another scheduler's nomination counts as one of this engine's."""
-        if pod.nominated_to and not pod.placed:
-            self.cluster.hold(pod, Hold(pod.nominated_to))
-        else:
-            self.cluster.release_hold(pod)
 
     def _steps(self, pod: PodRecord, finding: Finding | None) -> Iterator[Step]:
         entry, began = self.queue.entries[pod], self._clock()

@@ -48,14 +48,10 @@ class Promises:
 
     def prune(self) -> None:
         """Drops those whose pod now counts on its node, and those that have run out."""
-        now, pods = self._clock(), self._cluster.pods
+        now = self._clock()
         for key, promise in list(self._by_pod.items()):
-            pod, uid = pods.get(key), promise.stand_in.uid
-            if (
-                now >= promise.expires
-                or (pod and pod.placed and pod.uid == uid)
-                or self._counts.stand_ins(uid)
-            ):
+            pod = self._cluster.as_cached(promise.stand_in)
+            if now >= promise.expires or pod.placed or self._counts.stand_ins(pod.uid):
                 del self._by_pod[key]
 
     def any_due(self) -> bool:

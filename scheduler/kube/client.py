@@ -165,6 +165,15 @@ class ApiClient:
             await self._heed(reply, lane, route.login)
         return reply
 
+    async def find(self, path: str, timeout: float, **params: str | int) -> bytes | None:
+        """A GET on the READ lane. None if there is no such object. Raises `Refused` too."""
+        reply = await self.send("GET", path, params=params, lane=Lane.READ, timeout=timeout)
+        if reply.status == 404:
+            return None
+        if not reply.ok:
+            raise Refused(reply)
+        return reply.body
+
     @asynccontextmanager
     async def stream(self, path: str, params: Mapping[str, str | int]) -> AsyncIterator[aiohttp.StreamReader]:
         """A GET on the READ lane, read as it comes. Raises `Refused` too. The caller sets the time limit."""

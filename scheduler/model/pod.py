@@ -8,6 +8,8 @@ from scheduler.model.meta import Condition, Object, Quantities, Wire
 from scheduler.model.node import Toleration
 from scheduler.model.volumes import Volume
 
+DEFAULT_SCHEDULER = "default-scheduler"
+
 
 class Resources(Wire):
     requests: Quantities = {}
@@ -45,7 +47,7 @@ class Named(Wire):
 
 class PodSpec(Wire):
     node_name: str = ""
-    scheduler_name: str = "default-scheduler"
+    scheduler_name: str = DEFAULT_SCHEDULER
     priority: int = 0
     priority_class_name: str = ""
     preemption_policy: str = ""

@@ -8,11 +8,12 @@ from tests.bench.churn import key
 from tests.bench.contenders import Contender, Running
 from tests.bench.waits import binding_times
 from tests.bench.workloads import small_pod
-from tests.deploy.installation import MANIFESTS, NAMESPACE, install
+from tests.deploy.installation import MANIFESTS, NAMESPACE, install, shipped_flags
 from tests.deploy.running_operator import server_metric
-from tests.server.guard.installed import STOCK_RATE, service_address, shipped_flags, theirs, works
+from tests.server.guard.installed import STOCK_RATE, service_address, works
 from tests.support.cluster import Cluster
 from tests.support.loadline import Loadline
+from tests.support.objects import theirs
 
 # A hundred bindings, and the events that it writes meanwhile.
 _OWN_WRITES_A_SECOND = 115

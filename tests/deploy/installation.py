@@ -1,6 +1,7 @@
 """The manifests, as tests read and install them."""
 
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -36,6 +37,18 @@ def by_name(text):
 
 def kustomized(folder=""):
     return by_name(output(program("kubectl"), "kustomize", MANIFESTS / folder))
+
+
+@cache
+def shipped_container(folder=""):
+    [container] = kustomized(folder)["Deployment/loadline"]["spec"]["template"]["spec"]["containers"]
+    return container
+
+
+def shipped_flags(folder=""):
+    """Without those that name the pod's address."""
+    arguments = shipped_container(folder)["args"]
+    return [each.replace("$(POD_NAMESPACE)", NAMESPACE) for each in arguments if "$(POD_IP)" not in each]
 
 
 def install(cluster, folder=""):

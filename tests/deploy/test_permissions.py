@@ -2,9 +2,17 @@
 
 import re
 
-from tests.deploy.installation import MANIFESTS, NAMESPACE, PODGROUP_CRD, install, kustomized, pod_group
+from tests.deploy.installation import (
+    MANIFESTS,
+    NAMESPACE,
+    PODGROUP_CRD,
+    install,
+    kustomized,
+    pod_group,
+    shipped_flags,
+)
 from tests.deploy.running_operator import server_metric
-from tests.server.guard.installed import SECRET, service_address, shipped_flags
+from tests.server.guard.installed import SECRET, service_address
 from tests.support.accounts import account
 from tests.support.objects import node, pod, policy, priority_class
 from tests.support.proxy import LEASE, Calls

@@ -22,6 +22,7 @@ from tests.faults.churn import STEP, Churn
 from tests.faults.mischief import FAULTS, Stage
 from tests.faults.rival import ENFORCED_NAMESPACE, AuditLog
 from tests.faults.witness import Witness
+from tests.server.guard.installed import ENFORCED
 from tests.support.cluster import Cluster
 from tests.support.objects import namespace
 from tests.support.waiting import wait_until
@@ -91,7 +92,7 @@ def soak(faults, lifetimes, seed):
         plane = stack.enter_context(ControlPlane(apiserver_flags=flags))
         cluster = stack.enter_context(closing(Cluster(plane)))
         room = scenery.add_nodes_under_policy(cluster, NODES)
-        cluster.create(namespace(ENFORCED_NAMESPACE, {"loadline.dev/enforce": "true"}))
+        cluster.create(namespace(ENFORCED_NAMESPACE, ENFORCED))
         stage = stack.enter_context(closing(Stage(cluster)))
         witness = stack.enter_context(closing(Witness(plane)))
         churn = Churn(cluster, witness, room, seed)

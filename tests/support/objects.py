@@ -70,6 +70,16 @@ def pod(
     )
 
 
+def theirs(name, *amounts, **fields):
+    """A pod of kube-scheduler's."""
+    return pod(name, *amounts, scheduler="default-scheduler", **fields)
+
+
+def limited(name, memory="4G", **fields):
+    """One that requests next to nothing, and has a memory limit."""
+    return theirs(name, memory="1Mi", limits={"memory": memory}, **fields)
+
+
 def namespace(name, labels=None):
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": _present(name=name, labels=labels)}
 

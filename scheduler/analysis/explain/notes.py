@@ -8,12 +8,12 @@ from scheduler.engine.decisions import WAITING_FOR_GANG, Wait
 from scheduler.engine.eviction import preemption, rights
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import POLICY_ONLY_NOTE
+from scheduler.model.pod import DEFAULT_SCHEDULER
 from scheduler.model.record import PodRecord
 from scheduler.rules.figures import figure, noun
 from scheduler.rules.requests import node_requests
 from scheduler.rules.rule import Attempt, Scope
 
-_DEFAULT_SCHEDULER = "default-scheduler"
 _NO_EVICTION = {
     rights.NEVER: "It evicts no pods, because its preemptionPolicy is Never.",
     rights.TURNED_OFF: "It evicts no pods, because the policy says preemption: Never.",
@@ -31,7 +31,7 @@ def on_scheduler(evaluation: Evaluation, own_name: str, *, gated: bool) -> Itera
         return
     if evaluation.refused_by(Scope.POLICY) or evaluation.refused_by(Scope.SHARED):
         yield f"Its scheduler is {name}, which keeps to the policy only if Loadline is its extender."
-    elif gang_key(pod) or pod.shape.unsupported or name != _DEFAULT_SCHEDULER:
+    elif gang_key(pod) or pod.shape.unsupported or name != DEFAULT_SCHEDULER:
         yield f"Its scheduler is {name}, which may decide otherwise. This is what Loadline would do."
 
 

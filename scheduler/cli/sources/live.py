@@ -8,7 +8,7 @@ import msgspec
 
 from scheduler.cli import output
 from scheduler.files.manifests import tidied
-from scheduler.kube.client import ApiClient, Lane, NoReply, Refused
+from scheduler.kube.client import ApiClient, NoReply, Refused
 from scheduler.kube.credentials import load_credentials
 from scheduler.kube.decoding import Stub, decode, key_of, stub_of
 from scheduler.kube.listing import Collection, list_all
@@ -65,15 +65,11 @@ class LiveCluster:
     async def _get(self, kind: str, path: str, decoded_as: type[_Decoded], timeout: float) -> _Decoded | None:
         async with ApiClient(self._credentials) as api:
             try:
-                reply = await api.send("GET", path, lane=Lane.READ, timeout=timeout)
-                if reply.status == 404:
-                    return None
-                if not reply.ok:
-                    raise Refused(reply)
+                body = await api.find(path, timeout)
             except (NoReply, Refused) as error:
                 raise Collection(api, BY_KIND[kind]).explain("get", error) from error
         try:
-            return decode(msgspec.json.Decoder(decoded_as), reply.body)
+            return None if body is None else decode(msgspec.json.Decoder(decoded_as), body)
         except (ValueError, RecursionError) as error:
             raise UserError(f"{self._credentials.server} did not answer with a {kind}: {error}") from error
 

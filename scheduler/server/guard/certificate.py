@@ -9,13 +9,14 @@ import logging
 import re
 import ssl
 import time
+from functools import lru_cache
 from typing import TypeVar
 
 import msgspec
 from cryptography import x509
 
 from scheduler.controller.reporter import STRATEGIC_MERGE, is_transient
-from scheduler.kube.client import ApiClient, Lane, NoReply, Refused
+from scheduler.kube.client import ApiClient, NoReply, Refused
 from scheduler.kube.resources import MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS, Resource
 from scheduler.model.meta import Object, Wire
 from scheduler.server.forwarding import Trust
@@ -116,7 +117,7 @@ class CertificateKeeper:
     async def _tend(self) -> None:
         # Read before the Secret, so that no bundle is newer than the certificate that it is held against.
         main = await self._read(VALIDATING_WEBHOOKS.path(name=CONFIGURATION), _Configuration)
-        optional = await self._read(MUTATING_WEBHOOKS.path(name=OPTIONAL_CONFIGURATION), _Configuration, 403)
+        optional = await self._read_optional_configuration()
         service = (
             next(filter(None, (each.client_config.service for each in main.webhooks)), None) if main else None
         )
@@ -179,13 +180,18 @@ class CertificateKeeper:
     def _serve(self, pair: KeyPair) -> None:
         self._served, self._serving = pair, pair.serving()
 
-    async def _read(self, path: str, kind: type[T], *also_absent: int) -> T | None:
-        reply = await self._api.send("GET", path, lane=Lane.READ, timeout=5)
-        if reply.status in (404, *also_absent):
+    async def _read(self, path: str, kind: type[T]) -> T | None:
+        body = await self._api.find(path, timeout=5)
+        return None if body is None else msgspec.json.decode(body, type=kind)
+
+    async def _read_optional_configuration(self) -> _Configuration | None:
+        """An account that may not read it does without it."""
+        try:
+            return await self._read(MUTATING_WEBHOOKS.path(name=OPTIONAL_CONFIGURATION), _Configuration)
+        except Refused as error:
+            if error.status != 403:
+                raise
             return None
-        if not reply.ok:
-            raise Refused(reply)
-        return msgspec.json.decode(reply.body, type=kind)
 
     async def _write(self, method: str, path: str, body: object) -> None:
         content_type = STRATEGIC_MERGE if method == "PATCH" else "application/json"
@@ -200,6 +206,8 @@ def _version_of(obj: Object) -> dict[str, str]:
     return {"resourceVersion": obj.metadata.resource_version}
 
 
+# Each round asks about the same few texts, and each block costs a TLS context.
+@lru_cache(8)
 def _certificates_in(text: bytes) -> list[bytes]:
     """Anyone who can edit a bundle may have left something else there."""
     blocks = []

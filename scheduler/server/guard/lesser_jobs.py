@@ -4,10 +4,9 @@ from typing import Any
 
 import msgspec
 
+from scheduler.model.pod import DEFAULT_SCHEDULER
 from scheduler.model.policy_document import PolicyError, parse_resource
 from scheduler.server.guard import wire
-
-_DEFAULT_SCHEDULER = "default-scheduler"
 
 
 def check_policy(body: bytearray) -> bytes:
@@ -25,7 +24,7 @@ def check_policy(body: bytearray) -> bytes:
 def default_to_loadline(body: bytearray, scheduler_name: str, own_namespace: str) -> bytes:
     request = wire.read(body, wire.PodObject)
     # Loadline needs the pods of those two namespaces before it can schedule any.
-    if request.object.spec.scheduler_name != _DEFAULT_SCHEDULER or request.namespace in (
+    if request.object.spec.scheduler_name != DEFAULT_SCHEDULER or request.namespace in (
         "kube-system",
         own_namespace,
     ):

@@ -7,7 +7,7 @@ import msgspec
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.nodes import NodeRecord
 from scheduler.guard.verdicts import NodeNow
-from scheduler.kube.client import ApiClient, Lane, NoReply
+from scheduler.kube.client import ApiClient, NoReply, Refused
 from scheduler.kube.decoding import decode
 from scheduler.kube.resources import NODES, PODS
 from scheduler.model.meta import Object, Wire
@@ -68,11 +68,6 @@ class Reads:
         """Empty if there is no such object."""
         try:
             async with self._turns:
-                reply = await self._api.send(
-                    "GET", path, params=params, lane=Lane.READ, timeout=_READ_SECONDS
-                )
-        except NoReply as error:
+                return await self._api.find(path, _READ_SECONDS, **params) or b""
+        except (NoReply, Refused) as error:
             raise Unknown(str(error)) from error
-        if not reply.ok and reply.status != 404:
-            raise Unknown(reply.message)
-        return reply.body if reply.ok else b""

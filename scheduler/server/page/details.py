@@ -5,7 +5,6 @@ import msgspec
 from scheduler.analysis.explain.explanation import explain
 from scheduler.analysis.overview import loads
 from scheduler.cache.gangs import gang_key
-from scheduler.cache.holds import Hold
 from scheduler.engine.engine import Engine
 from scheduler.model.qos import qos_class
 from scheduler.model.record import PodRecord
@@ -71,10 +70,7 @@ def _placed_pod(pod: PodRecord) -> Json:
 def _follow_nominations(engine: Engine) -> None:
     """An engine reads a pod's nomination only when it first sees it, as it makes the later ones itself."""
     for waiting in engine.queue.entries:
-        if waiting.nominated_to:
-            engine.cluster.hold(waiting, Hold(waiting.nominated_to))
-        else:
-            engine.cluster.release_hold(waiting)
+        engine.follow_nomination(waiting)
 
 
 def _shorten_groups(holder: Json) -> None:

@@ -1,25 +1,13 @@
 """The overlay's flags and the shipped KubeSchedulerConfiguration, with only paths and addresses changed."""
 
 import json
-from functools import cache
 
-from tests.deploy.installation import NAMESPACE, kustomized, read
-
-
-@cache
-def _arguments():
-    [container] = kustomized("extender")["Deployment/loadline"]["spec"]["template"]["spec"]["containers"]
-    [mount] = container["volumeMounts"]
-    return container["args"], mount["mountPath"]
+from tests.deploy.installation import read, shipped_container, shipped_flags
 
 
 def overlay_flags(secret_folder):
-    arguments, mount = _arguments()
-    return [
-        each.replace(mount, str(secret_folder)).replace("$(POD_NAMESPACE)", NAMESPACE)
-        for each in arguments
-        if "$(POD_IP)" not in each
-    ]
+    [mount] = shipped_container("extender")["volumeMounts"]
+    return [each.replace(mount["mountPath"], str(secret_folder)) for each in shipped_flags("extender")]
 
 
 def scheduler_config(authority, replica, **changes):

@@ -7,21 +7,13 @@ import pytest
 from tests.deploy.installation import NAMESPACE, install
 from tests.server.extender.certificates import Authority
 from tests.server.extender.shipped import overlay_flags, scheduler_config
-from tests.support.objects import container, namespace, node, pod, policy, priority_class
+from tests.support.objects import container, limited, namespace, node, policy, priority_class, theirs
 from tests.support.proxy import POD_WATCH, proxy  # noqa: F401
 from tests.support.waiting import wait_until
 
 LIMITS = {"nodePools": [{"name": "general", "maxLimitRatio": {"memory": 1}}]}
 RATIO = "would exceed the memory limit ratio of pool general"
 LICENSE = "example.com/license"
-
-
-def theirs(name, *amounts, **fields):
-    return pod(name, *amounts, scheduler="default-scheduler", **fields)
-
-
-def limited(name, memory, **fields):
-    return theirs(name, memory="1Mi", limits={"memory": memory}, **fields)
 
 
 @pytest.fixture

@@ -6,31 +6,21 @@ from base64 import b64decode
 import urllib3
 
 from scheduler.sandbox.api import ApiError
-from tests.deploy.installation import NAMESPACE, install, kustomized
-from tests.support.objects import pod
+from tests.deploy.installation import NAMESPACE, install, shipped_flags
+from tests.support.objects import policy
 from tests.support.service import Service
 from tests.support.waiting import wait_until
 
 SERVICE, SECRET = "loadline-guard", "loadline-guard-tls"
 HOST = f"{SERVICE}.{NAMESPACE}.svc"
+LIMITS = policy(nodePools=[{"name": "general", "maxLimitRatio": {"memory": 1}}])
+ENFORCED = {"loadline.dev/enforce": "true"}
 STOCK_RATE = {"clientConnection": {"qps": 50, "burst": 100}}
-
-
-def theirs(name, *amounts, **fields):
-    return pod(name, *amounts, scheduler="default-scheduler", **fields)
 
 
 def service_address(cluster):
     spec = cluster.get("Service", SERVICE, NAMESPACE)["spec"]
     return spec["clusterIP"], spec["ports"][0]["port"]
-
-
-def shipped_flags():
-    """Without the two addresses."""
-    [container] = kustomized()["Deployment/loadline"]["spec"]["template"]["spec"]["containers"]
-    return [
-        each.replace("$(POD_NAMESPACE)", NAMESPACE) for each in container["args"] if "$(POD_IP)" not in each
-    ]
 
 
 class Installed:

@@ -10,9 +10,8 @@ from cryptography import x509
 
 from scheduler.server import key_pair
 from tests.deploy.installation import MANIFESTS, NAMESPACE
-from tests.server.guard.installed import HOST, SECRET, refusal, theirs, works
-from tests.server.guard.test_race import ENFORCED
-from tests.support.objects import namespace, node
+from tests.server.guard.installed import ENFORCED, HOST, SECRET, refusal, works
+from tests.support.objects import namespace, node, theirs
 from tests.support.waiting import wait_until
 
 

@@ -7,9 +7,8 @@ import pytest
 from scheduler.sandbox.api import ApiError
 from tests.deploy.installation import MANIFESTS, NAMESPACE, install
 from tests.faults.scenery import is_leading
-from tests.server.guard.installed import refusal, review, reviews, theirs, works
-from tests.server.guard.test_race import ENFORCED, LIMITS, limited
-from tests.support.objects import namespace, node, pod
+from tests.server.guard.installed import ENFORCED, LIMITS, refusal, review, reviews, works
+from tests.support.objects import limited, namespace, node, pod, theirs
 from tests.support.proxy import POD_WATCH, Calls
 from tests.support.waiting import holds_for, wait_until
 

@@ -5,17 +5,10 @@ from collections import Counter
 
 import pytest
 
-from tests.server.guard.installed import STOCK_RATE, refusal, review, reviews, theirs
-from tests.support.objects import namespace, node, pod, policy, priority_class
+from tests.server.guard.installed import ENFORCED, LIMITS, STOCK_RATE, refusal, review, reviews
+from tests.support.objects import limited, namespace, node, pod, priority_class, theirs
 from tests.support.proxy import BINDINGS, POD_WATCH, WATCHES, Calls
 from tests.support.waiting import holds_for, wait_until
-
-LIMITS = policy(nodePools=[{"name": "general", "maxLimitRatio": {"memory": 1}}])
-ENFORCED = {"loadline.dev/enforce": "true"}
-
-
-def limited(name, memory="4G", **fields):
-    return theirs(name, memory="1Mi", limits={"memory": memory}, **fields)
 
 
 def both(count):
