@@ -1,11 +1,22 @@
 """Loadline, installed by default, beside the real kube-scheduler and beside bindings made by hand."""
 
+import json
 import time
 from collections import Counter
 
 import pytest
 
-from tests.server.guard.installed import ENFORCED, LIMITS, STOCK_RATE, refusal, review, reviews
+from tests.deploy.installation import install
+from tests.server.guard.installed import (
+    ENFORCED,
+    LIMITS,
+    STOCK_RATE,
+    refusal,
+    review,
+    reviews,
+    service_address,
+    works,
+)
 from tests.support.objects import limited, namespace, node, pod, priority_class, theirs
 from tests.support.proxy import BINDINGS, POD_WATCH, WATCHES, Calls
 from tests.support.waiting import holds_for, wait_until
@@ -71,6 +82,30 @@ def test_a_binding_that_the_extender_refused_is_not_made_behind_its_back(cluster
     # What kube-scheduler does next, where the extender is ignorable.
     assert "limit ratio" in refusal(cluster, "asked", "n")
     assert refusal(cluster, "unasked", "n") is None
+
+
+def test_kube_scheduler_tries_again_when_bind_refuses(cluster, installed, kube_scheduler):
+    """With no /filter, it chooses the node that the policy refuses, until that one is closed."""
+    cluster.create_all([LIMITS, node("n", memory="1G"), limited("p")])
+    leader = installed.leader("--extender-bind")
+    kube_scheduler({"extenders": [{"urlPrefix": leader.url, "bindVerb": "bind", "ignorable": True}]})
+    cluster.wait_unschedulable("p", containing="the scheduling policy keeps pod default/p off n")
+    cluster.patch("nodes", "n", {"spec": {"unschedulable": True}})
+    cluster.create(node("roomy"))
+    assert cluster.wait_bound("p") == "roomy"
+
+
+def test_the_guard_needs_no_lease_and_no_policy_in_the_cluster(cluster, loadline, tmp_path):
+    install(cluster)
+    (tmp_path / "policy.json").write_text(json.dumps(LIMITS))
+    cluster.create_all([node("n"), namespace("strict", ENFORCED), pod("own", "3"), theirs("late", "2")])
+    cluster.create(limited("greedy", "99G", namespace="strict"))
+    admission = "--admission-listen={}:{}".format(*service_address(cluster))
+    replica = loadline(admission, "--policy", tmp_path / "policy.json")
+    assert cluster.wait_bound("own") == "n"
+    wait_until(lambda: works(replica))
+    assert "Loadline has placed default/own" in refusal(cluster, "late", "n")
+    assert "limit ratio" in refusal(cluster, "greedy", "n", "strict")
 
 
 def test_the_label_holds_a_namespace_to_the_policy_but_not_the_system(cluster, installed):
