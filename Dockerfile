@@ -5,9 +5,8 @@ COPY scheduler scheduler
 RUN python -m venv --without-pip /opt/loadline \
 	&& python -m pip --python /opt/loadline/bin/python install \
 		--no-cache-dir --no-compile --only-binary :all: --constraint constraints.txt .
-# Nothing imports the asynchronous Kubernetes client or NumPy's tests, which are half of all the source.
-RUN rm -r /opt/loadline/lib/python3.11/site-packages/kubernetes/aio \
-	&& find /opt/loadline/lib -type d -name tests -prune -exec rm -r {} +
+# Nothing imports NumPy's tests.
+RUN find /opt/loadline/lib -type d -name tests -prune -exec rm -r {} +
 # Bytecode is compiled now because the file system is read-only later.
 RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/loadline/lib
 

@@ -1,11 +1,13 @@
 """The options that several commands share. Each is a decorator, and names its parameter as it is named."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
 from scheduler.cli.flag_types import ObjectName
+from scheduler.kube.connection.target import Target
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 
@@ -27,7 +29,9 @@ def names_of(kind: str) -> Callable[[click.Context, click.Parameter, str], list[
         from scheduler.cli.sources.live import LiveCluster
 
         try:
-            live = LiveCluster(ctx.params.get("kubeconfig"), ctx.params.get("context"))
+            live = LiveCluster(
+                Target(**{name: ctx.params[name] for name in Target._fields if ctx.params.get(name)})
+            )
             names = live.names(kind, ctx.params.get("namespace") or live.namespace)
         except UserError:
             return []
@@ -37,13 +41,24 @@ def names_of(kind: str) -> Callable[[click.Context, click.Parameter, str], list[
 
 
 pod = click.argument("pod", required=False, shell_complete=names_of("Pod"))
-kubeconfig = click.option(
-    "--kubeconfig",
-    type=click.Path(readable=False),
-    metavar="FILE",
-    help="The kubeconfig to use. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account.",
+_TARGET = (
+    click.option(
+        "--kubeconfig",
+        type=click.Path(readable=False),
+        metavar="FILE",
+        help="The kubeconfig to use. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account.",
+    ),
+    click.option("--context", metavar="NAME", help="The kubeconfig context to use."),
+    click.option("--as", "as_user", metavar="USER", help="The user to impersonate."),
+    click.option(
+        "--as-group",
+        "as_groups",
+        multiple=True,
+        metavar="GROUP",
+        help="A group to impersonate. May be repeated.",
+    ),
+    click.option("--as-uid", metavar="UID", help="The UID to impersonate."),
 )
-context = click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
 namespace = click.option(
     "-n",
     "--namespace",
@@ -83,9 +98,15 @@ output_format = click.option(
 )
 
 
-def cluster(command: _Command) -> _Command:
-    """--kubeconfig and --context."""
-    return kubeconfig(context(command))
+def cluster(command: Callable[..., Any]) -> Callable[..., Any]:
+    """--kubeconfig, --context and the three --as flags, which arrive as one `target`."""
+
+    @functools.wraps(command)
+    def with_target(**flags: Any) -> Any:
+        target = Target(*map(flags.pop, Target._fields))
+        return command(target=target, **flags)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_TARGET), with_target)
 
 
 def deciding(command: _Command) -> _Command:

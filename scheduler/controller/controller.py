@@ -26,7 +26,7 @@ from scheduler.engine.counts import Count
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.engine import Engine
 from scheduler.kube.client import ApiClient
-from scheduler.kube.credentials import Credentials
+from scheduler.kube.connection.credentials import Credentials
 from scheduler.kube.lease import Elector, Listener, Term, Timings
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy

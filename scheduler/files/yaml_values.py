@@ -27,10 +27,10 @@ class Unreadable(Exception):
         self.line, self.problem = line, problem
 
 
-def read_yaml(content: bytes) -> Iterator[tuple[int, Any]]:
-    """The first line and the value of each document."""
+def read_yaml(content: bytes, *, last_key_wins: bool = False) -> Iterator[tuple[int, Any]]:
+    """The first line and the value of each document. No error quotes a value, which may be a secret."""
     try:
-        yield from _Builder(content).documents()
+        yield from _Builder(content, last_key_wins).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
@@ -50,7 +50,8 @@ def _line(event: Any) -> int:
 
 
 class _Builder:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, last_key_wins: bool) -> None:
+        self._last_key_wins = last_key_wins
         self._loader: Any = yaml.CSafeLoader(content)
         self._next = self._loader.get_event
         self._scalars: LRUCache[str, Any] = LRUCache(4096)
@@ -76,7 +77,9 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            raise Unreadable(_line(event), f"the alias *{event.anchor} has no finished anchor before it")
+            raise Unreadable(
+                _line(event), "an alias has no finished anchor before it. Quote text that starts with *"
+            )
         value, count, levels = self._anchors[event.anchor]
         self._count += count
         self._aliased += count
@@ -110,7 +113,7 @@ class _Builder:
         merged: dict[str, Any] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._key(event, depth)
-            if key in mapping:
+            if key in mapping and not self._last_key_wins:
                 raise Unreadable(
                     _line(event),
                     f"the key {key!r} is repeated. Was indentation lost, or the --- between two objects?",
@@ -151,5 +154,5 @@ class _Builder:
         try:
             return self._loader.yaml_constructors[tag](self._loader, yaml.ScalarNode(tag, event.value))
         except (ValueError, LookupError) as error:
-            problem = f"cannot read {event.value[:40]!r} as {tag.removeprefix(_TAG)}"
+            problem = f"cannot read a value as {tag.removeprefix(_TAG)}"
             raise Unreadable(_line(event), problem) from error

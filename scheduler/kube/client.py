@@ -21,7 +21,8 @@ from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from scheduler.kube.credentials import Credentials, Login
+from scheduler.kube.connection.credentials import Credentials, Login
+from scheduler.kube.connection.proxies import Proxy, connector_for
 from scheduler.telemetry import api_metrics
 
 # Each takes milliseconds of the event loop, and a burst would begin some sixty in one turn.
@@ -82,8 +83,8 @@ class Refused(Exception):
 
 
 class _Pool:
-    def __init__(self, qps: float = 0) -> None:
-        self.connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
+    def __init__(self, proxy: Proxy | None, qps: float = 0) -> None:
+        self.connector = connector_for(proxy, limit=0, keepalive_timeout=30)
         self._connecting = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
         self.spacing = 1 / qps if qps else 0.0
         self.next_turn = 0.0
@@ -117,7 +118,8 @@ class ApiClient:
         self._qps = qps
 
     async def __aenter__(self) -> Self:
-        self._pools = {Lane.WRITE: _Pool(self._qps), Lane.READ: _Pool(), Lane.LEASE: _Pool()}
+        proxy = self.credentials.proxy
+        self._pools = {Lane.WRITE: _Pool(proxy, self._qps), Lane.READ: _Pool(proxy), Lane.LEASE: _Pool(proxy)}
         self._route = self._route_for(self.credentials.login())
         logging.getLogger("asyncio").addFilter(_is_not_a_cancelled_handshake)
         return self
@@ -137,6 +139,7 @@ class ApiClient:
         lane: Lane = Lane.WRITE,
         timeout: float = 30.0,
         permit: Callable[[], bool] | None = None,
+        compressed: bool = False,
     ) -> Reply:
         """Returns any reply, or raises `NotSent` or `OutcomeUnknown`.
 
@@ -147,6 +150,8 @@ class ApiClient:
         if pool.spacing or pool.next_turn > time.monotonic():
             await pool.wait_turn()
         route = self._current_route()
+        if compressed and self.credentials.compresses:
+            route = route._replace(headers=f"{route.headers}Accept-Encoding: gzip\r\n")
         connection = None
         try:
             async with asyncio.timeout(timeout):
@@ -213,18 +218,20 @@ class ApiClient:
 
     def _route_for(self, login: Login) -> _Route:
         server = URL(self.credentials.server)
-        proxy = URL(self.credentials.proxy_url) if self.credentials.proxy_url else None
+        proxy = self.credentials.proxy
         connect_to = aiohttp.ClientRequest(
             "GET",
             server,
             loop=asyncio.get_running_loop(),
             ssl=login.ssl_context,
             server_hostname=self.credentials.tls_server_name,
-            proxy=proxy,
+            proxy=proxy.http_address if proxy else None,
+            proxy_headers=proxy.headers if proxy else None,
         )
         # A proxy tunnels HTTPS, but must be told the whole address of a plain request.
-        prefix = str(server) if proxy and server.scheme == "http" else server.raw_path
-        headers = f"Host: {server.host_port_subcomponent}\r\nUser-Agent: loadline\r\n"
+        prefix = str(server) if connect_to.proxy and server.scheme == "http" else server.raw_path
+        headers = f"Host: {server.host_port_subcomponent}\r\n"
+        headers += "".join(f"{name}: {value}\r\n" for name, value in self.credentials.headers)
         if login.authorization:
             headers += f"Authorization: {login.authorization}\r\n"
         return _Route(login, connect_to, prefix.rstrip("/"), headers)
@@ -282,6 +289,10 @@ def _no_reply(method: str, error: Exception, *, sent: bool) -> NoReply:
         reason = "timed out"
     elif isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = str(error.certificate_error)
+    elif isinstance(error, aiohttp.ClientHttpProxyError):
+        reason = f"the proxy answered {error.status} {error.message}"
+    elif isinstance(error, aiohttp.ClientProxyConnectionError):
+        reason = f"cannot reach the proxy at {error.host}:{error.port}"
     elif isinstance(error, aiohttp.ClientConnectorError):
         reason = "connection refused" if error.errno == errno.ECONNREFUSED else str(error.os_error)
     elif isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError | aiohttp.EofStream):

@@ -87,7 +87,9 @@ class Collection(NamedTuple):
 
     async def _page(self, params: dict[str, str | int], namespace: str | None = None) -> tuple[_Page, int]:
         path = self.resource.path(namespace)
-        reply = await self.api.send("GET", path, params=params, lane=Lane.READ, timeout=self.page_timeout)
+        reply = await self.api.send(
+            "GET", path, params=params, lane=Lane.READ, timeout=self.page_timeout, compressed=True
+        )
         if not reply.ok:
             raise Refused(reply)
         try:

@@ -1,9 +1,6 @@
 """A certificate that signs itself, with its key. A client takes the certificate itself as its authority."""
 
-import os
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -13,6 +10,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import NameOID
+
+from scheduler.kube.connection.tls import load_key_pair
 
 _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(hours=1)
@@ -62,18 +61,5 @@ class KeyPair:
 
     def serving(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # The ssl module reads keys only from files, and the pod can write none.
-        with _as_file(self.certificate) as certificate, _as_file(self.key) as key:
-            context.load_cert_chain(certificate, key, password="")
+        load_key_pair(context, self.certificate, self.key)
         return context
-
-
-@contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
-    """A pipe's name. What a pipe cannot hold is cut off, and is no certificate or key."""
-    reading, writing = os.pipe()
-    with open(reading, "rb"):
-        with open(writing, "wb", buffering=0) as pipe:
-            os.set_blocking(writing, False)
-            pipe.write(content)
-        yield f"/dev/fd/{reading}"

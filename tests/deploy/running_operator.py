@@ -8,7 +8,8 @@ from typing import NamedTuple
 from prometheus_client.parser import text_string_to_metric_families
 
 from scheduler.controller.operator import run_operator
-from scheduler.kube.credentials import load_credentials
+from scheduler.kube.connection.credentials import load_credentials
+from scheduler.kube.connection.target import Target
 from scheduler.model.policy import PolicyUsage
 from tests.support.waiting import wait_until
 
@@ -41,7 +42,7 @@ class Source:
 def running_operator(kubeconfig, source=None):
     source = source or Source()
     loop = asyncio.new_event_loop()
-    task = loop.create_task(run_operator(load_credentials(str(kubeconfig), None), "loadline", source))
+    task = loop.create_task(run_operator(load_credentials(Target(str(kubeconfig))), "loadline", source))
     thread = threading.Thread(target=loop.run_until_complete, args=(asyncio.wait([task]),), name="main loop")
     thread.start()
     try:

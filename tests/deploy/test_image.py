@@ -48,7 +48,7 @@ def test_the_image_holds_pinned_compiled_packages_and_no_sandbox(image):
     pinned = set(map(canonical, (ROOT / "constraints.txt").read_text().split()))
     assert [each.split("==")[0] for each in installed - pinned] == ["kube-loadline"]
     assert not any(
-        (packages / name).exists() for name in ("rattler", "pip", "scheduler/sandbox", "kubernetes/aio")
+        (packages / name).exists() for name in ("rattler", "pip", "scheduler/sandbox", "kubernetes")
     )
     sources = [*packages.rglob("*.py"), *image.root.glob("usr/local/lib/python*/asyncio/*.py")]
     assert [each for each in sources if not any(each.parent.glob(f"__pycache__/{each.stem}.*.pyc"))] == []

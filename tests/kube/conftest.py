@@ -3,7 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from scheduler.kube.client import ApiClient
-from scheduler.kube.credentials import load_credentials
+from scheduler.kube.connection.credentials import load_credentials
+from scheduler.kube.connection.target import Target
 from scheduler.kube.reflector import Reflector
 from scheduler.kube.resources import PODS
 from tests.kube.stores import Item, Store
@@ -25,7 +26,7 @@ def connect(background):
     stack = AsyncExitStack()
 
     def open_client(kubeconfig, **options):
-        client = ApiClient(load_credentials(str(kubeconfig), None), **options)
+        client = ApiClient(load_credentials(Target(str(kubeconfig))), **options)
         return background.run(stack.enter_async_context(client))
 
     yield open_client

@@ -8,6 +8,7 @@ from scheduler.cli import output
 from scheduler.files.documents import read_documents
 from scheduler.files.manifests import Manifest, Manifests, read_manifests, tidied
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.kube.connection.target import Target
 from scheduler.model.admission import Admission, Rejected, UnknownClass
 from scheduler.model.errors import UserError
 from scheduler.model.meta import Body
@@ -27,23 +28,23 @@ class Inputs:
         files: Sequence[str] = (),
         *,
         from_cluster: bool | None,
-        kubeconfig: str | None,
-        context: str | None,
+        target: Target,
         namespace: str | None,
     ) -> None:
         """With `from_cluster` None, the cluster is used if the files hold no Node."""
-        self.cluster = _connect(kubeconfig, context) if from_cluster else None
+        self.cluster = _connect(target) if from_cluster else None
         self.namespace = namespace or (self.cluster.namespace if self.cluster else "default")
         with output.progress("Reading files"):
             documents = [document for path in files for document in read_documents(path)]
             found = read_manifests(documents, self.namespace)
-            if from_cluster is None and not any(each.kind == "Node" for each in found.objects):
-                try:
-                    self.cluster = _connect(kubeconfig, context)
-                except UserError as error:
-                    raise UserError(f"the files hold no Node, so the cluster is needed: {error}") from error
-                self.namespace = namespace or self.cluster.namespace
-                found = read_manifests(documents, self.namespace)
+        # Not under the progress bar, which would wipe a credential plugin's prompt.
+        if from_cluster is None and not any(each.kind == "Node" for each in found.objects):
+            try:
+                self.cluster = _connect(target)
+            except UserError as error:
+                raise UserError(f"the files hold no Node, so the cluster is needed: {error}") from error
+            self.namespace = namespace or self.cluster.namespace
+            found = read_manifests(documents, self.namespace)
         _report(found)
         self.manifests = found.objects
         self.left_running: list[Manifest] = []
@@ -114,11 +115,11 @@ class Inputs:
         return (self.namespace if prefix in ("", "po", "pod", "pods") else prefix), name
 
 
-def _connect(kubeconfig: str | None, context: str | None) -> "LiveCluster":
+def _connect(target: Target) -> "LiveCluster":
     # Imported here because the client libraries take longer to load than most files to plan.
     from scheduler.cli.sources.live import LiveCluster
 
-    return LiveCluster(kubeconfig, context)
+    return LiveCluster(target)
 
 
 def _report(found: Manifests) -> None:

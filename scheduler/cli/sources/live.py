@@ -9,7 +9,8 @@ import msgspec
 from scheduler.cli import output
 from scheduler.files.manifests import tidied
 from scheduler.kube.client import ApiClient, NoReply, Refused
-from scheduler.kube.credentials import load_credentials
+from scheduler.kube.connection.credentials import load_credentials
+from scheduler.kube.connection.target import Target
 from scheduler.kube.decoding import Stub, decode, key_of, stub_of
 from scheduler.kube.listing import Collection, list_all
 from scheduler.kube.resources import BY_KIND
@@ -34,8 +35,8 @@ class _Names(msgspec.Struct):
 
 
 class LiveCluster:
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._credentials = load_credentials(kubeconfig, context)
+    def __init__(self, target: Target) -> None:
+        self._credentials = load_credentials(target)
         self.namespace = self._credentials.namespace
         # The kinds that this user was not allowed to read.
         self.forbidden: set[str] = set()

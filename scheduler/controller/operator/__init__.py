@@ -12,7 +12,7 @@ from scheduler.controller.operator.group_status import GangCounts, GroupStatus
 from scheduler.controller.operator.keeper import Keeper
 from scheduler.controller.operator.policy_status import PolicyStatus
 from scheduler.kube.client import ApiClient
-from scheduler.kube.credentials import Credentials
+from scheduler.kube.connection.credentials import Credentials
 from scheduler.kube.resources import POD_GROUPS, SCHEDULING_POLICIES
 from scheduler.model.policy import PolicyUsage
 

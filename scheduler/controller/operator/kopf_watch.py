@@ -13,8 +13,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 import aiohttp
+from multidict import CIMultiDict
 
-from scheduler.kube.credentials import Credentials
+from scheduler.kube.connection.credentials import Credentials
+from scheduler.kube.connection.proxies import connector_for
 from scheduler.kube.resources import Resource
 from scheduler.model.meta import Body
 
@@ -76,10 +78,12 @@ class _Sessions:
         self.found_the_kind = asyncio.Event()
 
     def open(self) -> aiohttp.ClientSession:
+        proxy = self._credentials.proxy
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._ssl_context),
-            proxy=self._credentials.proxy_url or None,
-            headers={"User-Agent": "loadline"},
+            connector=connector_for(proxy, ssl=self._ssl_context),
+            proxy=proxy.http_address if proxy else None,
+            headers=self._credentials.headers,
+            skip_auto_headers=None if self._credentials.compresses else ["Accept-Encoding"],
             middlewares=[self._sign],
         )
         self._opened.append(session)
@@ -97,6 +101,8 @@ class _Sessions:
             raise WatchEnded("the certificates changed")
         if login.authorization:
             request.headers["Authorization"] = login.authorization
+        if self._credentials.proxy:
+            request.proxy_headers = CIMultiDict(self._credentials.proxy.headers)
         request.server_hostname = self._credentials.tls_server_name
         if request.url.path.endswith(self._path):
             self.found_the_kind.set()

@@ -1,6 +1,5 @@
 """Who may call the extender's routes."""
 
-import ipaddress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -13,13 +12,6 @@ _HOW_TO_OPEN = (
     "--tls-private-key-file, --client-ca-file and, if wanted, --client-name, or else with "
     "--extender-allow-anonymous"
 )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The page's files and data, for a browser on this machine only."""
 
 import hashlib
-import ipaddress
 import re
 from collections.abc import Awaitable, Callable
 from importlib import resources
@@ -11,6 +10,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from scheduler.kube.loopback import is_loopback
 from scheduler.server.page import details, summary
 from scheduler.server.page.source import Source
 
@@ -28,14 +28,6 @@ _HEADERS = {
 }
 _CONTENT_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _HOST_HEADER = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]+))(?::[0-9]{1,5})?")
-
-
-def is_loopback(host: str) -> bool:
-    """Looks up no name: whoever owns one can point it here."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def page_app(source: Source) -> web.Application:

@@ -5,6 +5,7 @@ import msgspec
 
 from scheduler.cli import options, output
 from scheduler.cli.sources.inputs import Inputs
+from scheduler.kube.connection.target import Target
 from scheduler.model.policy import Policy
 
 
@@ -27,8 +28,7 @@ def command(
     policy: Policy | None,
     scheduler_name: str,
     namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    target: Target,
     output_format: str | None,
 ) -> None:
     """Say why a pod is pending, and what would make it fit.
@@ -47,9 +47,7 @@ def command(
     from scheduler.cli.commands.explain import subjects, text
     from scheduler.cli.sources.loading import load_engine
 
-    inputs = Inputs(
-        files, from_cluster=from_cluster or None, kubeconfig=kubeconfig, context=context, namespace=namespace
-    )
+    inputs = Inputs(files, from_cluster=from_cluster or None, target=target, namespace=namespace)
     if pod and not subjects.names_a_workload(pod):
         inputs.leave_running()
     loaded = load_engine(inputs, policy, scheduler_name)

@@ -8,6 +8,7 @@ from scheduler.cli.commands.inspect.report import report
 from scheduler.cli.sources.inputs import Inputs
 from scheduler.files.manifests import decoded
 from scheduler.files.workloads import Workload
+from scheduler.kube.connection.target import Target
 from scheduler.model.admission import Admission
 from scheduler.model.cgroups import DEFAULT_PERIOD, Driver, KubeletSettings
 from scheduler.model.errors import UserError
@@ -61,8 +62,7 @@ def command(
     cpu_cfs_quota: bool,
     cpu_cfs_quota_period: int,
     namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    target: Target,
     output_format: str | None,
 ) -> None:
     """Show what the kubelet will do with a pod.
@@ -77,8 +77,7 @@ def command(
     inputs = Inputs(
         files,
         from_cluster=from_cluster or not files,
-        kubeconfig=kubeconfig,
-        context=context,
+        target=target,
         namespace=namespace,
     )
     workloads = [Workload(inputs.live_pod(pod))] if pod else _admitted(inputs)

@@ -15,6 +15,7 @@ from scheduler.engine.engine import Engine
 from scheduler.files.checkers import nearest
 from scheduler.files.manifests import decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.kube.connection.target import Target
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.model.workloads import DaemonSet
@@ -36,15 +37,13 @@ def report(
     policy: Policy | None,
     scheduler_name: str,
     namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    target: Target,
     output_format: str | None,
 ) -> None:
     inputs = _AsTheyStand(
         files,
         from_cluster=from_cluster or not files,
-        kubeconfig=kubeconfig,
-        context=context,
+        target=target,
         namespace=namespace,
     )
     engine = _load(inputs, policy, scheduler_name)

@@ -5,6 +5,7 @@ import gc
 import click
 
 from scheduler.cli import options, output
+from scheduler.kube.connection.target import Target
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 
@@ -62,8 +63,7 @@ def command(
     policy: Policy | None,
     scheduler_name: str,
     namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    target: Target,
     output_format: str | None,
 ) -> None:
     """Place the pods of manifest files, without changing anything.
@@ -82,9 +82,7 @@ def command(
     # Nearly all that is read lives to the end, so looking for cycles in it only costs time.
     gc.disable()
     try:
-        inputs = Inputs(
-            files, from_cluster=from_cluster, kubeconfig=kubeconfig, context=context, namespace=namespace
-        )
+        inputs = Inputs(files, from_cluster=from_cluster, target=target, namespace=namespace)
         if not (from_cluster or inputs.of_kind("Node")):
             raise UserError("the files hold no Node. Add some, or pass --from-cluster")
         if drain or lose_zone or add_nodes_like:

@@ -11,11 +11,13 @@ from aiohttp import web
 
 from scheduler.cli.flag_types import Address
 from scheduler.controller.controller import Controller, Election, Settings
-from scheduler.kube.credentials import Credentials, load_credentials
+from scheduler.kube.connection.credentials import Credentials, load_credentials
+from scheduler.kube.connection.target import Target
 from scheduler.kube.lease import Listener, Timings
+from scheduler.kube.loopback import is_loopback
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
-from scheduler.server.extender.access import Access, is_loopback
+from scheduler.server.extender.access import Access
 from scheduler.server.extender.routes import ExtenderRoutes
 from scheduler.server.listener import health_routes, join_address, listening
 from scheduler.server.tls import Tls, TlsFiles
@@ -30,8 +32,7 @@ _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 @dataclass(frozen=True)
 class RunFlags:
-    kubeconfig: str | None
-    context: str | None
+    target: Target
     policy: Policy | None
     scheduler_name: str
     listen: Address
@@ -66,7 +67,7 @@ def run(flags: RunFlags) -> None:
         _election(flags) if flags.leader_elect else None,
     )
     access = _access(flags)
-    credentials = load_credentials(flags.kubeconfig, flags.context)
+    credentials = load_credentials(flags.target)
     logs.configure(flags.log_format, flags.log_level)
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     uvloop.run(_serve(flags, credentials, settings, access))

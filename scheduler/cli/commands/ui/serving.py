@@ -9,11 +9,13 @@ from scheduler.cli import output
 from scheduler.cli.flag_types import Address
 from scheduler.controller.memory import keep_tidy
 from scheduler.kube.client import ApiClient
-from scheduler.kube.credentials import Credentials, load_credentials
+from scheduler.kube.connection.credentials import Credentials, load_credentials
+from scheduler.kube.connection.target import Target
+from scheduler.kube.loopback import is_loopback
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.server.listener import join_address, listening
-from scheduler.server.page.routes import is_loopback, page_app
+from scheduler.server.page.routes import page_app
 from scheduler.server.page.source import Source
 from scheduler.telemetry import logs
 
@@ -24,8 +26,7 @@ def serve(
     namespace: str | None,
     policy: Policy | None,
     scheduler_name: str,
-    kubeconfig: str | None,
-    context: str | None,
+    target: Target,
 ) -> None:
     if not is_loopback(listen.host):
         raise UserError(
@@ -34,7 +35,7 @@ def serve(
         )
     if not listen.port:
         raise UserError("--listen: name a port above 0")
-    credentials = load_credentials(kubeconfig, context)
+    credentials = load_credentials(target)
     logs.configure("text", "warning")
     uvloop.run(_until_stopped(credentials, listen, scheduler_name, policy, namespace))
 

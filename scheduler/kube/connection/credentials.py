@@ -2,24 +2,25 @@
 
 import asyncio
 import logging
+import os
 import ssl
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from yarl import URL
-
-from scheduler.kube.kubeconfig import Kubeconfig, ServiceAccount, find_source
+from scheduler.kube.connection.source import Source, find_source
+from scheduler.kube.connection.target import Target
 from scheduler.model.errors import UserError
 
 log = logging.getLogger(__name__)
 
 # A refresh that brought nothing new is not repeated sooner, so that a run of 401s cannot spin a plugin.
 _MIN_REFRESH_GAP = 1.0
-# A plugin that takes longer is taken to hang, and is run again.
+# A plugin that takes longer is taken to hang, and is run again. At a terminal, it may be awaiting its user.
 _REFRESH_PATIENCE = 30.0
+_STANDARD_ERROR = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +32,19 @@ class Login:
 
 
 class Credentials:
-    def __init__(self, source: Kubeconfig | ServiceAccount) -> None:
+    def __init__(self, source: Source) -> None:
         self._source = source
         self._reading = reading = source.read()
-        self.server = _checked_url("server", reading.server)
-        self.proxy_url = reading.proxy_url and _checked_url("proxy-url", reading.proxy_url)
-        self.tls_server_name = reading.tls_server_name
+        self.server = str(source.server).rstrip("/")
+        self.proxy = source.proxy
+        self.tls_server_name = source.cluster.tls_server_name or None
+        self.compresses = not source.cluster.disable_compression
         self.namespace = source.namespace
-        self._login = Login(reading.authorization, reading.ssl_context())
+        self.headers = [("User-Agent", "loadline"), *source.impersonation]
+        """What every call carries beside its login."""
+        if source.proxy and source.server.scheme == "http":
+            self.headers += source.proxy.headers.items()
+        self._login = Login(reading.authorization, reading.tls.context())
         self._due = time.monotonic() + reading.lifetime
         self._lock = threading.Lock()
         self._refresh: Future[None] = Future()
@@ -60,7 +66,8 @@ class Credentials:
     def _start_refresh(self) -> Future[None]:
         with self._lock:
             if time.monotonic() >= self._next_refresh:
-                self._next_refresh = time.monotonic() + _REFRESH_PATIENCE
+                patience = float("inf") if os.isatty(_STANDARD_ERROR) else _REFRESH_PATIENCE
+                self._next_refresh = time.monotonic() + patience
                 self._refresh = Future()
                 # Once running, it cannot be cancelled by one of those who wait for it.
                 self._refresh.set_running_or_notify_cancel()
@@ -74,8 +81,8 @@ class Credentials:
             reading = self._source.read()
             if reading != self._reading:
                 # A new context would retire every open connection.
-                same_tls = replace(reading, authorization=self._reading.authorization) == self._reading
-                context = self._login.ssl_context if same_tls else reading.ssl_context()
+                same_tls = reading.tls == self._reading.tls
+                context = self._login.ssl_context if same_tls else reading.tls.context()
                 self._reading, self._login = reading, Login(reading.authorization, context)
                 gap = 0.0
             self._due = time.monotonic() + max(reading.lifetime, _MIN_REFRESH_GAP)
@@ -87,14 +94,6 @@ class Credentials:
             done.set_result(None)
 
 
-def _checked_url(setting: str, text: str) -> str:
-    with suppress(ValueError, TypeError):
-        url = URL(text)
-        if url.scheme in ("http", "https") and url.host and url.port:
-            return str(url).rstrip("/")
-    raise UserError(f"the kubeconfig's {setting} must be an http:// or https:// address, not {text!r}")
-
-
-def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
+def load_credentials(target: Target) -> Credentials:
     """Blocks while it reads files and runs a credential plugin."""
-    return Credentials(find_source(kubeconfig, context))
+    return Credentials(find_source(target))

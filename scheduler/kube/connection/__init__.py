@@ -1,0 +1,1 @@
+"""How the API server is reached, and as whom: what kubectl makes of the same kubeconfig and flags."""
