@@ -39,6 +39,12 @@ def note(text: str) -> None:
     line(text, err=True)
 
 
+def caveats(texts: Iterable[str]) -> None:
+    """They are part of the result, and so go to standard output."""
+    for text in texts:
+        line(text, colour="yellow")
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, indent: str = "") -> None:
     """Columns as kubectl prints them: never wrapped or cut, so that grep and awk work."""
     cells = [list(headers), *([clean(cell) for cell in row] for row in rows)]

@@ -13,13 +13,15 @@ from typing import Protocol
 
 from prometheus_client import REGISTRY
 
+from scheduler.controller import events
 from scheduler.controller.binder import Binder, Signature
 from scheduler.controller.decider import Decider
 from scheduler.controller.evictor import Evictor
-from scheduler.controller.feed import POLICY_KIND, Feed
+from scheduler.controller.feed import Feed
 from scheduler.controller.memory import keep_tidy
 from scheduler.controller.operator import run_operator
 from scheduler.controller.permissions import check_write_permissions
+from scheduler.controller.policy_store import POLICY_KIND, Rejection
 from scheduler.controller.reporter import Reporter
 from scheduler.controller.status_source import EngineStatus
 from scheduler.engine.counts import Count
@@ -85,6 +87,7 @@ class Controller:
         self._companion: Companion | None = None
         self.synced = self._stopping = False
         self._missed: list[str] = []
+        self._announced: Rejection | None = None
         self._permit: Callable[[], bool] = lambda: False
         """Whether what is decided now may still be sent. Each term has its own, which never comes back."""
         self._reporter = Reporter(api, engine, lambda: self._permit())
@@ -157,7 +160,12 @@ class Controller:
         self._companion = companion
         metrics.start_at_zero(self.engine.scheduler_name)
         REGISTRY.register(
-            ClusterCollector(self.engine, lambda: self._reporter.backlog, lambda: self._permit())
+            ClusterCollector(
+                self.engine,
+                backlog=lambda: self._reporter.backlog,
+                leading=lambda: self._permit(),
+                policy_rejected=lambda: self._feed.policy.rejection is not None,
+            )
         )
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
@@ -197,6 +205,13 @@ class Controller:
             self._binder.deliverer.notice()
         elif kind in ("", POLICY_KIND) and self.synced:
             self._name_missing_permissions()
+            self._announce_rejection()
+
+    def _announce_rejection(self) -> None:
+        rejection = self._feed.policy.rejection
+        if rejection and rejection is not self._announced and self._permit():
+            self._announced = rejection
+            self._reporter.record(events.policy_rejected(*rejection))
 
     def _name_missing_permissions(self) -> None:
         if (missed := self._feed.missed) and missed != self._missed:
@@ -244,6 +259,7 @@ class Controller:
             await self._feed.catch_up(permit)
         self.engine.take_over()
         self._permit = permit
+        self._announce_rejection()
         status = EngineStatus(self.engine, follows_policy=self._settings.policy is None)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(run_operator(self.api.credentials, self.engine.scheduler_name, status))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from scheduler.model import policy_schema
+from scheduler.model.meta import Meta
 from scheduler.model.record import PodRecord
 
 _MAX_NOTE_BYTES = 1024
@@ -14,13 +16,18 @@ _HOSTNAME = socket.gethostname()
 
 
 class Event(NamedTuple):
-    pod: PodRecord
+    regarding: PodRecord | Meta
+    """A pod, or the SchedulingPolicy."""
     type: str
     reason: str
     action: str
     note: str
     nanoseconds: int
     related: PodRecord | None = None
+
+    @property
+    def namespace(self) -> str:
+        return self.regarding.namespace or "default"
 
     def encode(self, reporter: str) -> bytes:
         """Always the same name, so that a repeat after a lost reply is a conflict and not a second event."""
@@ -29,7 +36,7 @@ class Event(NamedTuple):
             {
                 "apiVersion": "events.k8s.io/v1",
                 "kind": "Event",
-                "metadata": {"name": f"{self.pod.name[:230].rstrip('.-')}.{self.nanoseconds:x}"},
+                "metadata": {"name": f"{self.regarding.name[:230].rstrip('.-')}.{self.nanoseconds:x}"},
                 "eventTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
                 "reportingController": reporter,
                 "reportingInstance": f"{reporter}-{_HOSTNAME}"[:128],
@@ -37,7 +44,7 @@ class Event(NamedTuple):
                 "reason": self.reason,
                 "action": self.action,
                 "note": self.note.encode()[:_MAX_NOTE_BYTES].decode(errors="ignore"),
-                "regarding": _reference(self.pod),
+                "regarding": _reference(self.regarding),
                 "related": _reference(self.related) if self.related else None,
             }
         )
@@ -58,9 +65,22 @@ def preempted(victim: PodRecord, preemptor: PodRecord, node: str) -> Event:
     return Event(victim, "Normal", "Preempted", "Preempting", note, time.time_ns(), preemptor)
 
 
+def policy_rejected(policy: Meta, message: str) -> Event:
+    return Event(policy, "Warning", "PolicyRejected", "Validating", message, time.time_ns())
+
+
 def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _reference(pod: PodRecord) -> dict[str, str]:
-    return {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+def _reference(obj: PodRecord | Meta) -> dict[str, str]:
+    if isinstance(obj, PodRecord):
+        return {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": obj.namespace,
+            "name": obj.name,
+            "uid": obj.uid,
+        }
+    version = f"{policy_schema.GROUP}/{policy_schema.VERSION}"
+    return {"apiVersion": version, "kind": policy_schema.KIND, "name": obj.name, "uid": obj.uid}

@@ -10,20 +10,18 @@ import msgspec
 
 from scheduler.cache.daemon_sets import DEFAULTING_KINDS
 from scheduler.controller.nudge import nudge
+from scheduler.controller.policy_store import POLICY_KIND, Document, PolicyStore
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
 from scheduler.kube.client import ApiClient
 from scheduler.kube.decoding import decode, key_of, stub_of
 from scheduler.kube.reflector import Reflector
-from scheduler.kube.resources import BY_KIND, PODS, SCHEDULING_POLICIES
+from scheduler.kube.resources import BY_KIND, PODS
 from scheduler.model.meta import Meta, Wire
-from scheduler.model.policy import BrokenPolicy, Policy
-from scheduler.model.policy_document import PolicyFollower
 from scheduler.model.record import unreadable_record
 
 log = logging.getLogger(__name__)
 
-POLICY_KIND = SCHEDULING_POLICIES.kind
 _CUSTOM_KINDS = (POLICY_KIND, "PodGroup")
 
 
@@ -98,35 +96,6 @@ class _NodeStore(_Store):
         return None if slot is None else nodes.records[slot].version
 
 
-class _Document(dict[str, Any]):
-    """A whole custom resource, since a struct would drop a misspelt key."""
-
-    @property
-    def metadata(self) -> Meta:
-        return msgspec.convert(self["metadata"], Meta)
-
-
-class _PolicyStore(_Store):
-    def __init__(self, kind: str, engine: Engine, on_change: Callable[[str], None]) -> None:
-        super().__init__(kind, engine, on_change)
-        self._follower = PolicyFollower()
-
-    def upsert(self, obj: Any) -> None:
-        self._versions[obj.metadata.key] = obj.metadata.resource_version
-        self._enforce(self._follower.in_force(obj))
-
-    def remove(self, key: str) -> None:
-        self._versions.pop(key, None)
-        self._enforce(Policy())
-
-    def unreadable(self, raw: bytes, error: str) -> None:
-        self._enforce(BrokenPolicy(error))
-
-    def _enforce(self, policy: Policy | BrokenPolicy) -> None:
-        self._engine.set_policy(policy)
-        self._on_change(self._kind)
-
-
 class Feed:
     """`on_change` is called with the kind after each object, and when a watch fails or recovers.
 
@@ -147,16 +116,16 @@ class Feed:
         self.live = False
         """Whether the engine knows all that the API server does."""
         self._api, self._engine, self._on_change = api, engine, on_change
-        stores = {"Pod": _PodStore, "Node": _NodeStore, POLICY_KIND: _PolicyStore}
-        kinds: dict[str, Any] = KINDS | ({POLICY_KIND: _Document} if follow_policy else {})
+        stores = {"Pod": _PodStore, "Node": _NodeStore}
+        kinds: dict[str, Any] = KINDS | ({POLICY_KIND: Document} if follow_policy else {})
         own_policy = f"metadata.name={engine.scheduler_name}"
-        self._stores = [stores.get(kind, _Store)(kind, engine, on_change) for kind in kinds]
+        self.policy = PolicyStore(engine, on_change)
         self._reflectors: list[Reflector[Any]] = [
             Reflector(
                 api,
                 BY_KIND[kind],
                 struct,
-                store,
+                self.policy if kind == POLICY_KIND else stores.get(kind, _Store)(kind, engine, on_change),
                 field_selector=own_policy if kind == POLICY_KIND else None,
                 optional=kind in _CUSTOM_KINDS,
                 dispensable=kind in dispensable,
@@ -164,7 +133,7 @@ class Feed:
                 audit_period=audit_period,
                 on_state=self._state_changed,
             )
-            for (kind, struct), store in zip(kinds.items(), self._stores, strict=True)
+            for kind, struct in kinds.items()
         ]
 
     @property

@@ -115,12 +115,12 @@ class Reporter:
     async def _write_event(self, event: events.Event) -> None:
         try:
             body = event.encode(self._engine.scheduler_name)
-            reply = await self._api.send("POST", EVENTS.path(event.pod.namespace), body)
+            reply = await self._api.send("POST", EVENTS.path(event.namespace), body)
             if reply.ok or reply.status == 409:
                 return
             if not is_transient(reply.status):
                 metrics.EVENTS_DROPPED.inc()
-                log.debug("An event about %s was refused: %s", event.pod.key, reply.message)
+                log.debug("An event about %s was refused: %s", event.regarding.key, reply.message)
                 return
         except NoReply:
             pass

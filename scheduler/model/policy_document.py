@@ -76,6 +76,16 @@ def policy_in_force(document: Mapping[str, Any]) -> Policy | BrokenPolicy:
         return broken
 
 
+def rejection_of(resource: Mapping[str, Any], in_force: Policy | BrokenPolicy) -> str:
+    """What is wrong with the custom resource's spec, and what follows. Empty if it is valid."""
+    try:
+        parse_resource(resource)
+    except PolicyError as error:
+        effect = "every pod waits" if isinstance(in_force, BrokenPolicy) else "the last accepted spec applies"
+        return f"The SchedulingPolicy {resource['metadata']['name']} is rejected, so {effect}: {error}"
+    return ""
+
+
 class PolicyFollower:
     """`policy_in_force` for each version of the resource in turn.
 

@@ -1,11 +1,13 @@
 """The demo's cluster, and the same pods put first to kube-scheduler and then to Loadline."""
 
-import json
 import sys
+from importlib import resources
 from typing import NamedTuple
 
+import yaml
+
 from scheduler.model.meta import Body
-from scheduler.sandbox.api import Api
+from scheduler.sandbox.api import Api, ApiError
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.workspace import Process
 
@@ -50,7 +52,22 @@ POLICY = {
 }
 
 
-def add_nodes(api: Api) -> None:
+# Those that make a workload's pods, and those that remove them.
+_CONTROLLERS = (
+    "cronjob",
+    "daemonset",
+    "deployment",
+    "disruption",
+    "garbage-collector",
+    "job",
+    "namespace",
+    "replicaset",
+    "statefulset",
+)
+
+
+def furnish(api: Api) -> None:
+    api.create(yaml.safe_load((resources.files(__package__) / "policy-crd.yaml").read_bytes()))
     api.create_all(map(_node_manifest, NODES))
 
 
@@ -65,15 +82,24 @@ def place_with_kube_scheduler(plane: ControlPlane) -> dict[str, Result]:
 
 
 def start_loadline(plane: ControlPlane) -> Process:
-    policy_file = plane.folder / "policy.json"
-    policy_file.write_text(json.dumps(POLICY))
-    flags = [
-        f"--kubeconfig={plane.kubeconfig}",
-        f"--policy={policy_file}",
-        f"--listen=127.0.0.1:{plane.workspace.reserve_port()}",
-    ]
+    def store_policy() -> bool:
+        try:
+            return bool(plane.api.create(POLICY))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
+
+    plane.apiserver.wait_for(store_policy, "serve SchedulingPolicies")
+    flags = [f"--kubeconfig={plane.kubeconfig}", f"--listen=127.0.0.1:{plane.workspace.reserve_port()}"]
     # -P: a folder named `scheduler` in the user's working directory must not be imported.
     return plane.workspace.start("loadline", [sys.executable, "-P", "-m", "scheduler", "run", *flags])
+
+
+def start_the_rest(plane: ControlPlane) -> None:
+    """What it takes for a visitor's own workloads to run, whichever scheduler they name."""
+    plane.start_controller_manager(*(f"{each}-controller" for each in _CONTROLLERS))
+    plane.start_kube_scheduler()
 
 
 def place_with_loadline(api: Api, loadline: Process) -> dict[str, Result]:

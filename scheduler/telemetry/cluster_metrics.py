@@ -8,6 +8,7 @@ import numpy as np
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from scheduler.analysis.overview.breaches import past_policy
 from scheduler.analysis.overview.usage import overcommitted, policy_usage
 from scheduler.cache.columns import Mask
 from scheduler.engine.decisions import SHARED_LIMIT_REACHED
@@ -15,6 +16,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.waiting.entry import State
 from scheduler.model.quantity import CPU, MEMORY
 from scheduler.rules.pools import divisor, pools
+from scheduler.telemetry.wait_metrics import Waits, waits
 
 Samples = Mapping[tuple[str, ...], float]
 
@@ -22,13 +24,22 @@ _CAUSE = attrgetter("rules", "reason", "policy_only")
 
 
 class ClusterCollector(Collector):
-    def __init__(self, engine: Engine, backlog: Callable[[], int], leading: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        backlog: Callable[[], int],
+        leading: Callable[[], bool],
+        policy_rejected: Callable[[], bool],
+    ) -> None:
         self._engine, self._backlog, self._leading = engine, backlog, leading
+        self._policy_rejected = policy_rejected
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from self._queue()
+        yield from self._waits()
         yield from self._nodes()
-        yield from self._shared_limits()
+        yield from self._policy()
 
     def _queue(self) -> Iterator[GaugeMetricFamily]:
         # A standby decides nothing, and would double a sum over replicas.
@@ -69,6 +80,22 @@ class ClusterCollector(Collector):
         )
         yield _gauge("loadline_pending_writes", "Events and conditions not yet written.", self._backlog())
 
+    def _waits(self) -> Iterator[GaugeMetricFamily]:
+        now = waits(self._engine) if self._leading() else Waits()
+        yield _gauge(
+            "loadline_pod_longest_wait_seconds",
+            "The longest that a waiting pod has waited.",
+            now.longest_of_a_pod,
+        )
+        yield _gauge(
+            "loadline_gang_longest_wait_seconds",
+            "The same for a gang that has not started.",
+            now.longest_of_a_gang,
+        )
+        yield _gauge(
+            "loadline_waiting_gangs", "Gangs that have waiting members and have not started.", now.gangs
+        )
+
     def _nodes(self) -> Iterator[GaugeMetricFamily]:
         cluster = self._engine.cluster
         yield _gauge(
@@ -78,6 +105,13 @@ class ClusterCollector(Collector):
         )
         members: dict[str, Mask] = {pool.name: mask for pool, mask in pools(cluster)}
         members[""] = cluster.nodes.present & ~np.logical_or.reduce(list(members.values()), initial=False)
+        past = past_policy(cluster)
+        yield _gauge(
+            "loadline_nodes_past_policy",
+            "Nodes whose pods break a node rule of the policy.",
+            {(pool,): int((past & mask).sum()) for pool, mask in members.items()},
+            "pool",
+        )
         worst: dict[tuple[str, ...], float] = {}
         overall: dict[tuple[str, ...], float] = {}
         for resource in (CPU, MEMORY):
@@ -97,11 +131,16 @@ class ClusterCollector(Collector):
             *labels,
         )
 
-    def _shared_limits(self) -> Iterator[GaugeMetricFamily]:
+    def _policy(self) -> Iterator[GaugeMetricFamily]:
         cluster = self._engine.cluster
         policy, usage = cluster.policy, policy_usage(cluster)
         yield _gauge(
             "loadline_policy_broken", "1 while no policy has been accepted.", bool(cluster.policy_problem)
+        )
+        yield _gauge(
+            "loadline_policy_rejected",
+            "1 while the policy's latest version is invalid.",
+            self._policy_rejected(),
         )
         budgets = {
             "used": usage.budgets,

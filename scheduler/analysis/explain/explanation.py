@@ -1,9 +1,11 @@
 """Why a pod waits, or where it would go and why there: the engine's decision, spelt out as data."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 import msgspec
 
+from scheduler.analysis.caveats import is_reported_waiting, on_reported_waits
 from scheduler.analysis.explain import notes
 from scheduler.analysis.node_verdicts import Group, NodeVerdict, feasible_nodes, largest_first, refused_nodes
 from scheduler.analysis.rehearsal import rehearsal, respecify, try_gang
@@ -56,6 +58,9 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     """With `reason`, what `run` would write in the pod's `PodScheduled` condition."""
     reported: str = ""
     """What that condition says now."""
+    contradicted: bool = False
+    """Whether that says that it has no place, where this finds one."""
+    caveats: list[str] = []
     notes: list[str] = []
     requests: dict[str, int] = {}
     gates: list[str] = []
@@ -67,7 +72,7 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     nodes: list[NodeVerdict] = []
 
 
-def explain(engine: Engine, pod: PodRecord) -> Explanation:
+def explain(engine: Engine, pod: PodRecord, caveats: Sequence[str] = ()) -> Explanation:
     """For any pod of the engine's cluster, as if it were the next to be decided. Changes nothing."""
     cluster = engine.cluster
     told = Explanation(
@@ -90,6 +95,10 @@ def explain(engine: Engine, pod: PodRecord) -> Explanation:
             _waiting(engine, pod, told)
             if told.gates:
                 _gated(told)
+    has_place = told.outcome is Outcome.FITS or (bool(told.victims) and not pod.nominated_to)
+    told.contradicted = has_place and is_reported_waiting(pod)
+    if told.outcome is not Outcome.ENDED:
+        told.caveats = [*on_reported_waits([pod] if has_place else []), *caveats]
     return told
 
 

@@ -37,6 +37,7 @@ class Snapshot:
     """Placed, waiting or finished. A plan leaves them as they are, unless it preempts one."""
     wanted: Sequence[Wanted | Daemons]
     """In the order in which pods of one priority are placed."""
+    caveats: Sequence[str] = ()
 
 
 @dataclass(slots=True)

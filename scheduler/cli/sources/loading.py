@@ -1,25 +1,25 @@
 """Files and a live cluster made into one snapshot, and into an engine that has seen it all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from scheduler.analysis.plan.planner import Snapshot, Wanted, engine_of, enqueue
 from scheduler.cache.daemon_sets import DEFAULTING_KINDS
 from scheduler.cli import output
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
+from scheduler.cli.sources.policy_choice import choose_policy
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
 from scheduler.files.claims import NewClaims
 from scheduler.files.expansion import Expansion, Identity, Replacement
 from scheduler.files.manifests import Manifest, decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
-from scheduler.model import meta, policy_schema
+from scheduler.model import meta
 from scheduler.model.admission import Admission
 from scheduler.model.errors import UserError
 from scheduler.model.meta import Body
 from scheduler.model.node import Node
-from scheduler.model.policy import BrokenPolicy, Policy
-from scheduler.model.policy_document import PolicyError, parse_policy, policy_in_force
+from scheduler.model.policy import Policy
 from scheduler.model.quantity import PODS
 from scheduler.model.record import record_of
 from scheduler.model.workloads import Namespace
@@ -35,12 +35,13 @@ class Loaded(NamedTuple):
     engine: Engine
     wanted: list[Wanted]
     """The files' pods, in file order. The engine has them queued, and has decided none."""
+    caveats: Sequence[str]
 
 
 def load_engine(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
     snapshot = load_snapshot(inputs, policy, scheduler_name)
     engine = engine_of(snapshot)
-    return Loaded(engine, enqueue(engine, snapshot.wanted))
+    return Loaded(engine, enqueue(engine, snapshot.wanted), snapshot.caveats)
 
 
 def load_snapshot(
@@ -70,7 +71,7 @@ def load_snapshot(
     nodes = _completed_nodes([obj for obj in objects.values() if isinstance(obj, Node)])
 
     replacement, workloads = _topmost(inputs, listed)
-    in_force = _policy(inputs, scheduler_name) if policy is None else policy
+    in_force, caveats = choose_policy(inputs, policy, scheduler_name)
     # Only what is needed is listed, so that a missing permission is named only where it matters.
     awaits_daemons = adds_nodes or (isinstance(in_force, Policy) and in_force.reserve_for_daemon_sets)
     admitting = inputs.plain(*(ADMISSION_KINDS if workloads else DEFAULTING_KINDS if awaits_daemons else ()))
@@ -108,6 +109,7 @@ def load_snapshot(
         [obj for obj in objects.values() if not isinstance(obj, Node)],
         kept + expansion.placed,
         wanted,
+        caveats,
     )
 
 
@@ -181,20 +183,3 @@ def _settled_claims(inputs: Inputs, expansion: Expansion) -> Iterator[tuple[Mani
 
 def _key(body: Body) -> str:
     return f"{body['metadata']['namespace']}/{body['metadata']['name']}"
-
-
-def _policy(inputs: Inputs, scheduler_name: str) -> Policy | BrokenPolicy:
-    """The one named after the scheduler: in the files, or else in the cluster."""
-    for manifest in inputs.of_kind(policy_schema.KIND):
-        if manifest.name != scheduler_name:
-            output.warn(f"{manifest}: ignored, since the scheduler's name is {scheduler_name}")
-            continue
-        try:
-            return parse_policy(manifest.body)
-        except PolicyError as error:
-            raise UserError("\n  ".join([f"{manifest}: is not valid:", *error.problems])) from error
-    if inputs.cluster:
-        for each in inputs.cluster.list_all({policy_schema.KIND: dict})[policy_schema.KIND]:
-            if each["metadata"]["name"] == scheduler_name:
-                return policy_in_force(each)
-    return Policy()

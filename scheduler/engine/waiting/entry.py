@@ -33,6 +33,7 @@ class Entry:
     """Heap items are never removed: one whose ticket is not this is stale."""
     row: int = -1
     """Among the parked pods."""
+    ungated_at: float | None = None
     attempts: int = 0
     errors: int = 0
     slow_counts: int = 0

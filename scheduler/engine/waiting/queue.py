@@ -57,6 +57,8 @@ class Queue:
         if pod.gated:
             self._enter(entry, State.GATED)
         elif entry.state is not State.BACKOFF and (first or entry.state is not State.ACTIVE):
+            if entry.state is State.GATED:
+                entry.ungated_at = self._clock()
             entry.resumes_first = first
             self._activate(entry)
 

@@ -41,7 +41,7 @@ def pod(source: Source, key: str) -> Json | None:
         source.engine, record
     )
     source.explained[key, record.version, source.cluster.revision] = data
-    return data
+    return data if record.finished else data | {"caveats": [*data["caveats"], *source.caveats]}
 
 
 def _explain(engine: Engine, pod: PodRecord) -> Json:

@@ -7,11 +7,13 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from scheduler.controller.feed import POLICY_KIND, Feed
+from scheduler.analysis import caveats
+from scheduler.controller.feed import Feed
+from scheduler.controller.policy_store import POLICY_KIND
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
 from scheduler.kube.client import ApiClient
-from scheduler.kube.resources import NODES, PODS
+from scheduler.kube.resources import NODES, PODS, SCHEDULING_POLICIES
 from scheduler.model.policy import Policy
 
 
@@ -26,11 +28,20 @@ class Source:
         self.engine = Engine(scheduler_name, clock=time.monotonic, rng=random.Random(0), takes=lambda _: True)
         self.cluster = self.engine.cluster
         self.explained: LRUCache[Hashable, dict[str, Any]] = LRUCache(8)
+        self._has_own_policy = policy is not None
         if policy is not None:
             self.engine.set_policy(policy)
         # As in the other commands that only read.
         dispensable = {*KINDS, POLICY_KIND} - {NODES.kind, PODS.kind}
         self.feed = Feed(api, self.engine, follow_policy=policy is None, dispensable=dispensable)
+
+    @property
+    def caveats(self) -> list[str]:
+        if self._has_own_policy:
+            return [caveats.GIVEN_POLICY]
+        if SCHEDULING_POLICIES.plural in self.feed.missed:
+            return [caveats.HIDDEN_POLICY]
+        return caveats.on_cluster_policy(self.feed.policy.resource, self.engine.scheduler_name)
 
     @property
     def warning(self) -> str:

@@ -56,9 +56,8 @@ async def summary(source: Source, resource: str, group: str, find: str) -> Json:
 
 
 def _warning(source: Source) -> str:
-    if problem := source.cluster.policy_problem:
-        return f"the scheduling policy has never been accepted: {problem}"
-    return source.warning
+    rejection = source.feed.policy.rejection
+    return ". ".join(filter(None, [source.warning, rejection.message if rejection else ""]))
 
 
 def _total(cluster: Cluster, resource: str) -> Json:

@@ -19,7 +19,7 @@ Results = Mapping[str, demo.Result]
 def give_tour(*, keep: bool) -> None:
     output.note("Starting etcd and kube-apiserver on 127.0.0.1 ...")
     with ControlPlane() as plane, Kubelet(plane.api):
-        demo.add_nodes(plane.api)
+        demo.furnish(plane.api)
         output.note("Giving the same pods to kube-scheduler, then to Loadline ...")
         theirs = demo.place_with_kube_scheduler(plane)
         loadline = demo.start_loadline(plane)
@@ -27,6 +27,7 @@ def give_tour(*, keep: bool) -> None:
         _show_pods(theirs, ours)
         _show_nodes(theirs, ours)
         if keep:
+            demo.start_the_rest(plane)
             _stay_up(plane, loadline)
 
 
@@ -85,7 +86,9 @@ def _stay_up(plane: ControlPlane, loadline: Process) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         output.line()
-        output.line("The sandbox is up, with Loadline running. In another terminal:")
+        output.line(
+            "The sandbox is up, with Loadline, kube-scheduler and the controllers. In another terminal:"
+        )
         output.line()
         output.line(f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
         output.line(f"  export PATH={shlex.quote(str(program('kubectl').parent))}:$PATH")
@@ -93,6 +96,8 @@ def _stay_up(plane: ControlPlane, loadline: Process) -> None:
             """  kubectl run hello --image=nginx --overrides='{"spec":{"schedulerName":"loadline"}}'"""
         )
         output.line("  kubectl get pods -o wide")
+        output.line()
+        output.line("`kubectl edit schedulingpolicy loadline` changes the policy.")
         output.line()
         output.line("Press Ctrl-C to stop it and remove it.")
         raise loadline.failure(f"exited with status {loadline.popen.wait()}")

@@ -54,7 +54,7 @@ def command(
     waits = False
     for position, subject in enumerate(subjects.chosen(inputs, loaded, pod, only_one=bool(output_format))):
         with output.progress("Trying the nodes"):
-            told = explain(loaded.engine, subject.pod)
+            told = explain(loaded.engine, subject.pod, loaded.caveats)
         told.notes += subject.notes
         waits |= told.outcome in (Outcome.WAITS, Outcome.GATED)
         if output_format:

@@ -16,9 +16,9 @@ _WIDTH_OF_NAMES = 50
 
 
 def show(told: Explanation, *, all_nodes: bool) -> None:
-    output.line(
-        f"Pod {told.namespace}/{told.name} {told.summary}.", colour=_COLOURS.get(told.outcome), bold=True
-    )
+    colour = "yellow" if told.contradicted else _COLOURS.get(told.outcome)
+    output.line(f"Pod {told.namespace}/{told.name} {told.summary}.", colour=colour, bold=True)
+    output.caveats(told.caveats)
     if told.outcome is Outcome.ENDED:
         return
     output.line(f"It requests {output.amounts(told.requests) if told.requests else 'no resources'}.")

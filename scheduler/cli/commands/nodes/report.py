@@ -10,7 +10,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cli import output
 from scheduler.cli.commands.nodes import text
 from scheduler.cli.sources.inputs import Inputs
-from scheduler.cli.sources.loading import load_engine
+from scheduler.cli.sources.loading import Loaded, load_engine
 from scheduler.engine.engine import Engine
 from scheduler.files.checkers import nearest
 from scheduler.files.manifests import decoded
@@ -46,7 +46,7 @@ def report(
         target=target,
         namespace=namespace,
     )
-    engine = _load(inputs, policy, scheduler_name)
+    engine, _, caveats = _load(inputs, policy, scheduler_name)
     cluster = engine.cluster
     slots = _chosen(cluster, names)
     nodes = [each for each in loads.node_views(cluster, slots) if each.memory_at_risk or not at_risk]
@@ -55,18 +55,26 @@ def report(
         refused = _refused(engine, {each.name for each in nodes} if names or at_risk else None)
     total, shared = loads.added_up(nodes), loads.shared_limits(cluster)
     if output_format:
-        data = {"nodes": nodes, "total": total, "sharedLimits": shared, "refusedPods": refused or []}
+        data = {
+            "nodes": nodes,
+            "total": total,
+            "sharedLimits": shared,
+            "refusedPods": refused or [],
+            "caveats": caveats,
+        }
         output.data(msgspec.to_builtins(data), output_format)
     elif nodes:
         text.show(nodes, total, shared, refused)
+        output.caveats(caveats)
     else:
         output.note("No node is at risk of running out of memory" if slots else "The cluster has no nodes")
 
 
-def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Engine:
+def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
     if not (inputs.cluster or inputs.of_kind("Node")):
         raise UserError("the files hold no Node. Add some, or pass --from-cluster")
-    engine = load_engine(inputs, policy, scheduler_name).engine
+    loaded = load_engine(inputs, policy, scheduler_name)
+    engine = loaded.engine
     for manifest in inputs.of_kind("DaemonSet"):
         engine.observe(decoded(manifest.body, DaemonSet, manifest))
     cluster = engine.cluster
@@ -76,9 +84,7 @@ def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Engine:
         if slot not in cluster.nodes.records:
             node = cluster.slots.names[slot]
             output.warn(f"leaving out {output.count(len(pods), 'pod')} on {node!r}, which is not a node here")
-    if cluster.policy_problem:
-        output.warn(f"the scheduling policy has never been accepted: {cluster.policy_problem}")
-    return engine
+    return loaded
 
 
 def _chosen(cluster: Cluster, names: Sequence[str]) -> list[int]:

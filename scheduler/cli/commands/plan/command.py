@@ -95,8 +95,8 @@ def command(
     placements, added = answer(question, inputs, snapshot)
 
     if output_format:
-        output.data(report.as_data(placements, added), output_format)
+        output.data(report.as_data(placements, added, snapshot.caveats), output_format)
     else:
-        report.show(placements, added, each_pod=show_pods or len(placements) <= _FEW_PODS)
+        report.show(placements, added, snapshot.caveats, each_pod=show_pods or len(placements) <= _FEW_PODS)
     if any(each.node is None for each in placements):
         raise click.exceptions.Exit(1)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from scheduler.analysis.caveats import on_reported_waits
 from scheduler.analysis.plan.planner import Placement
 from scheduler.cli import output
 from scheduler.model.meta import Body
@@ -18,7 +19,7 @@ class Added(NamedTuple):
     nodes: int
 
 
-def as_data(placements: Sequence[Placement], added: Added | None) -> Body:
+def as_data(placements: Sequence[Placement], added: Added | None, caveats: Sequence[str]) -> Body:
     pods = [
         {
             "namespace": each.pod.namespace,
@@ -32,10 +33,16 @@ def as_data(placements: Sequence[Placement], added: Added | None) -> Body:
         }
         for each in placements
     ]
-    return {"pods": pods, "addedNodes": added and {"like": added.like, "count": added.nodes}}
+    return {
+        "pods": pods,
+        "addedNodes": added and {"like": added.like, "count": added.nodes},
+        "caveats": [*_contradictions(placements, added), *caveats],
+    }
 
 
-def show(placements: Sequence[Placement], added: Added | None, *, each_pod: bool) -> None:
+def show(
+    placements: Sequence[Placement], added: Added | None, caveats: Sequence[str], *, each_pod: bool
+) -> None:
     if placements:
         (_pods if each_pod else _workloads)(placements)
         output.line()
@@ -53,7 +60,15 @@ def show(placements: Sequence[Placement], added: Added | None, *, each_pod: bool
             f"More nodes like {added.like} would not help." if waiting else "No more nodes are needed.",
             bold=True,
         )
-    output.line(_verdict(len(placements), len(waiting)), colour="red" if waiting else "green")
+    contradictions = _contradictions(placements, added)
+    colour = "red" if waiting else "yellow" if contradictions else "green"
+    output.line(_verdict(len(placements), len(waiting)), colour=colour)
+    output.caveats([*contradictions, *caveats])
+
+
+def _contradictions(placements: Sequence[Placement], added: Added | None) -> list[str]:
+    """New nodes are meant to place what the scheduler could not."""
+    return [] if added and added.nodes else on_reported_waits([each.pod for each in placements if each.node])
 
 
 def _verdict(pods: int, waiting: int) -> str:

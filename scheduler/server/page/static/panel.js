@@ -96,7 +96,7 @@ function load([resource, { allocatable, requests, limits, addOns, unboundedPods 
 
 function pod(data) {
   const { outcome, summary, node: chosen, gang, suggestions, victims, nodes: leaders } = data;
-  const tone = ["Fits", "Bound"].includes(outcome) ? "good" : "warn";
+  const tone = ["Fits", "Bound"].includes(outcome) && !data.contradicted ? "good" : "warn";
   const suggestion = ({ text, node: where, nodeCount }) => [
     text,
     where &&
@@ -123,6 +123,7 @@ function pod(data) {
   ];
   return [
     el("p", { class: `verdict ${tone}` }, `This pod ${summary}.`),
+    data.caveats.map((caveat) => el("p", { class: "caveat" }, caveat)),
     quiet(
       `Requests: ${requested(data.requests)}. Scheduler: ${data.schedulerName}.`,
       chosen && [" Node: ", link("node", chosen)],

@@ -1,0 +1,1 @@
+../../manifests/base/policy-crd.yaml
