@@ -21,3 +21,27 @@ spec:
           resources: [leases]
           namespaces: [loadline-system]
           verbs: [create, get, update]
+---
+# Every other call gets kube-scheduler's level, and so does not queue with the calls of every workload.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: loadline
+spec:
+  priorityLevelConfiguration:
+    name: workload-high
+  matchingPrecedence: 800
+  distinguisherMethod:
+    type: ByNamespace
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: loadline
+            namespace: loadline-system
+      resourceRules:
+        - apiGroups: ["*"]
+          resources: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+          verbs: ["*"]

@@ -1,5 +1,5 @@
 # What Loadline's account needs for the guard's certificate. RBAC cannot limit a field, or a create by name,
-# so two admission policies do that. The chart reads this file too, and puts in its own namespace.
+# so two admission policies do that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -20,13 +20,13 @@ metadata:
   name: loadline-guard
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: loadline-guard}
 subjects:
-  - {kind: ServiceAccount, name: loadline, namespace: "loadline-system"}
+  - {kind: ServiceAccount, name: loadline, namespace: loadline-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: loadline-guard
-  namespace: "loadline-system"
+  namespace: loadline-system
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -40,10 +40,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: loadline-guard
-  namespace: "loadline-system"
+  namespace: loadline-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: loadline-guard}
 subjects:
-  - {kind: ServiceAccount, name: loadline, namespace: "loadline-system"}
+  - {kind: ServiceAccount, name: loadline, namespace: loadline-system}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -55,7 +55,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}
     namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: "loadline-system"}
+      matchLabels: {kubernetes.io/metadata.name: loadline-system}
   matchConditions:
     - name: by-loadline
       expression: request.userInfo.username == 'system:serviceaccount:loadline-system:loadline'

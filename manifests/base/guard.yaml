@@ -1,10 +1,9 @@
 # The guard, which keeps other schedulers from racing with Loadline: see docs/guard.md.
-# The chart reads this file too, and puts in its own namespace and Lease.
 apiVersion: v1
 kind: Service
 metadata:
   name: loadline-guard
-  namespace: "loadline-system"
+  namespace: loadline-system
 spec:
   selector:
     app.kubernetes.io/name: loadline
@@ -24,7 +23,7 @@ metadata:
 webhooks:
   - name: guard.loadline.dev
     clientConfig:
-      service: {name: loadline-guard, namespace: "loadline-system", port: 10250, path: /binding}
+      service: {name: loadline-guard, namespace: loadline-system, port: 10250, path: /binding}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
     namespaceSelector:
@@ -41,13 +40,13 @@ webhooks:
     admissionReviewVersions: [v1]
   - name: enforced.guard.loadline.dev
     clientConfig:
-      service: {name: loadline-guard, namespace: "loadline-system", port: 10250, path: /enforced-binding}
+      service: {name: loadline-guard, namespace: loadline-system, port: 10250, path: /enforced-binding}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
     namespaceSelector:
       matchExpressions:
         - {key: loadline.dev/enforce, operator: In, values: ["true"]}
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "loadline-system"]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, loadline-system]}
     matchConditions:
       - name: not-the-leaders-own
         expression: >-
@@ -60,13 +59,13 @@ webhooks:
   # Loadline cannot start without these namespaces' pods, so the label does nothing there.
   - name: system.guard.loadline.dev
     clientConfig:
-      service: {name: loadline-guard, namespace: "loadline-system", port: 10250, path: /binding}
+      service: {name: loadline-guard, namespace: loadline-system, port: 10250, path: /binding}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
     namespaceSelector:
       matchExpressions:
         - {key: loadline.dev/enforce, operator: In, values: ["true"]}
-        - {key: kubernetes.io/metadata.name, operator: In, values: [kube-system, "loadline-system"]}
+        - {key: kubernetes.io/metadata.name, operator: In, values: [kube-system, loadline-system]}
     matchConditions:
       - name: not-the-leaders-own
         expression: >-
@@ -78,7 +77,7 @@ webhooks:
     admissionReviewVersions: [v1]
   - name: policy.loadline.dev
     clientConfig:
-      service: {name: loadline-guard, namespace: "loadline-system", port: 10250, path: /policy}
+      service: {name: loadline-guard, namespace: loadline-system, port: 10250, path: /policy}
     rules:
       - {apiGroups: [loadline.dev], apiVersions: [v1alpha1], resources: [schedulingpolicies], operations: [CREATE, UPDATE]}
     failurePolicy: Ignore
@@ -111,4 +110,4 @@ metadata:
 spec:
   policyName: loadline-fence
   validationActions: [Deny]
-  paramRef: {name: "loadline", namespace: "loadline-system", parameterNotFoundAction: Allow}
+  paramRef: {name: loadline, namespace: loadline-system, parameterNotFoundAction: Allow}

@@ -16,6 +16,15 @@ groups:
         annotations:
           summary: The policy has never been valid, so every pod waits.
           description: kubectl get schedulingpolicies shows the mistake.
+      - alert: LoadlinePolicyRejected
+        expr: >-
+          max(loadline_policy_rejected{job="loadline"}) == 1
+            unless on () loadline_policy_broken{job="loadline"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The latest edit of the policy was rejected, so the one before it is still in force.
+          description: kubectl get schedulingpolicies shows the mistake.
       - alert: LoadlineWatchDown
         expr: loadline_watch_live{job="loadline"} == 0
         for: 5m
@@ -57,6 +66,27 @@ groups:
         annotations:
           summary: The pods of {{ $value }} node(s) request more than is allocatable.
           description: Two schedulers raced where the guard was not reached, or a node shrank. loadline nodes shows which.
+      - alert: LoadlineNodesPastPolicy
+        expr: max by (pool) (loadline_nodes_past_policy{job="loadline"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} node(s){{ with $labels.pool }} of pool {{ . }}{{ end }} are past the policy."
+          description: The policy was tightened, or another scheduler ignores it. loadline nodes lists the pods to move.
+      - alert: LoadlinePodWaitingLong
+        expr: max(loadline_pod_longest_wait_seconds{job="loadline"}) > 1800
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has waited {{ $value | humanizeDuration }} for a node.
+          description: loadline plan --from-cluster lists the pods that wait, and loadline explain says why.
+      - alert: LoadlineGangWaitingLong
+        expr: max(loadline_gang_longest_wait_seconds{job="loadline"}) > 3600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A gang has waited {{ $value | humanizeDuration }} to start.
+          description: Run loadline explain on a member. If small pods keep taking its room, set gangReserveAfterSeconds.
       - alert: LoadlinePodsRefusedByPolicy
         expr: max(loadline_policy_refused_pods{job="loadline"}) > 0
         for: 15m

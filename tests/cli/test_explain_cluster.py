@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from scheduler.analysis.caveats import GIVEN_POLICY, HIDDEN_POLICY
+from tests.deploy.installation import POLICY_CRD, policy_condition
 from tests.support.accounts import account, edited_kubeconfig, rule
-from tests.support.objects import namespace, node, pod
+from tests.support.objects import namespace, node, pod, policy
+from tests.support.waiting import wait_until
 
 GANG = {
     "pod-group.scheduling.sigs.k8s.io/name": "train",
@@ -75,3 +78,38 @@ def test_it_says_what_run_then_does(cluster, explain, loadline):
         assert cluster.condition(name)["reason"] == each["reason"]
     cluster.create(pod("new", "1200m"))
     assert cluster.wait_bound("new") == new["node"]
+
+
+def test_an_answer_says_when_its_policy_may_not_be_the_schedulers(cluster, cli, loadline, tmp_path):
+    def caveats(*flags):
+        """Of the three commands, which must show each in their text too."""
+        found = []
+        for command in (["explain", "greedy"], ["plan", "--from-cluster"], ["nodes"]):
+            arguments = [*command, *flags, "--kubeconfig", cluster.kubeconfig]
+            found.append(" ".join(each := json.loads(cli(*arguments, "-o", "json").stdout)["caveats"]))
+            assert set(each) <= set(cli(*arguments).stdout.splitlines())
+        return found
+
+    strict = policy(nodePools=[{"maxLimitRatio": {"memory": 1}}])
+    (tmp_path / "policy.json").write_text(json.dumps(strict))
+    cluster.install_crd(POLICY_CRD)
+    cluster.create_all([node("a"), pod("greedy", memory="1G", limits={"memory": "118G"})])
+    with_file = loadline("--policy", tmp_path / "policy.json")
+    cluster.wait_unschedulable("greedy", containing="limit ratio")
+    found = caveats()
+    assert ["the cluster has none named loadline" in each for each in found] == [True, True, False]
+    assert ["could not place default/greedy" in each for each in found] == [True, True, False]
+    assert set(caveats("--policy", tmp_path / "policy.json")) == {GIVEN_POLICY}
+
+    cluster.create(policy(strategy="Pack"))
+    wait_until(lambda: policy_condition(cluster, "InForce"))
+    assert all("reads another from a file" in each for each in caveats())
+    with_file.kill()
+    cluster.apply(strict)
+    loadline()
+    wait_until(lambda: policy_condition(cluster, "InForce").get("status") == "True")
+    assert caveats() == ["", "", ""]
+    account(cluster, "nodes-and-pods", rule("get list", "nodes pods"))
+    assert all(
+        HIDDEN_POLICY in each for each in caveats("--as=system:serviceaccount:default:nodes-and-pods")[:2]
+    )

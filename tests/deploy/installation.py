@@ -10,6 +10,7 @@ from scheduler.sandbox.binaries import program
 
 ROOT = Path(__file__).parents[2]
 MANIFESTS = ROOT / "manifests"
+CHART = MANIFESTS / "chart"
 NAMESPACE = "loadline-system"
 
 

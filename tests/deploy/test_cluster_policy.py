@@ -1,9 +1,11 @@
 """`loadline run` with a SchedulingPolicy and PodGroups in the cluster."""
 
 import json
+import subprocess
 import sys
 
 from tests.deploy.installation import PODGROUP_CRD, POLICY_CRD, pod_group, policy_condition, policy_status
+from tests.support.loadline import LOADLINE
 from tests.support.objects import node, pod, policy
 from tests.support.proxy import BINDINGS, Calls
 from tests.support.waiting import holds_for, wait_until
@@ -73,6 +75,42 @@ def test_a_broken_policy_never_means_no_policy(cluster, loadline):
     loadline()
     cluster.wait_unschedulable("two", containing="everyone")
     cluster.wait_bound("free")
+
+
+def test_a_rejected_edit_is_heard_everywhere(cluster, loadline):
+    def command(*arguments):
+        done = subprocess.run(
+            [*LOADLINE, *arguments, f"--kubeconfig={cluster.kubeconfig}"], capture_output=True, text=True
+        )
+        return done.stderr
+
+    def edit(**ratio):
+        cluster.apply(policy(nodePools=[{"maxLimitRatio": ratio}]))
+        wait_until(lambda: policy_condition(cluster, "Accepted"), "a verdict")
+
+    def events():
+        return cluster.kubectl(
+            "get", "events", "--field-selector=reason=PolicyRejected", "-o=jsonpath={..message}"
+        ).stdout
+
+    cluster.install_crd(POLICY_CRD)
+    cluster.create_all([node("a"), pod("web")])
+    instance = loadline()
+    edit(memory=1)
+    assert "loadline_policy_rejected 0.0" in instance.request("GET", "/metrics").data.decode()
+    edit(memroy=0.5)
+    field = "spec.nodePools[0].maxLimitRatio.memroy"
+    wait_until(lambda: field in events(), events)
+    assert "PolicyRejected" in cluster.kubectl("describe", "schedulingpolicy", "loadline").stdout
+    assert (instance.metric("loadline_policy_rejected"), instance.metric("loadline_policy_broken")) == (1, 0)
+    for arguments in (["explain", "web"], ["plan", "--from-cluster"], ["nodes"]):
+        assert f"the last accepted spec applies: {field}" in command(*arguments)
+
+    edit(memory=2)
+    wait_until(lambda: "Generation 3 of" in instance.log())
+    assert (instance.metric("loadline_policy_rejected"), command("nodes")) == (0, "")
+    assert [instance.log().count(each) for each in ("Generation 1 of", field, "is in force")] == [1, 1, 2]
+    assert events().count(field) == 1
 
 
 def test_a_typo_does_not_bring_back_the_spec_before_last(cluster, proxy, loadline):

@@ -1,13 +1,18 @@
-"""The manifests and the chart against a real API server. No Loadline runs here."""
+"""The manifests against a real API server. No Loadline runs here."""
 
 import copy
+import re
+import shlex
+import textwrap
 import tomllib
+from contextlib import closing
 
 import pytest
 import yaml
 
-from scheduler.sandbox.api import ApiError
-from scheduler.sandbox.binaries import fetch, kubernetes_version
+from scheduler.files.workloads import WORKLOAD_KINDS
+from scheduler.sandbox.api import Api, ApiError
+from scheduler.sandbox.binaries import kubernetes_version, program
 from tests.deploy.installation import (
     MANIFESTS,
     NAMESPACE,
@@ -20,14 +25,7 @@ from tests.deploy.installation import (
 )
 from tests.support.objects import namespace, node, pod
 from tests.support.waiting import wait_until
-
-CHART = MANIFESTS / "chart"
-
-
-@pytest.fixture
-def helm(tmp_path):
-    environment = {"HOME": str(tmp_path)}
-    return lambda *arguments: output(fetch("kubernetes-helm==4.2.0") / "helm", *arguments, env=environment)
+from tests.support.workloads import workload
 
 
 def refusal(cluster, obj):
@@ -66,78 +64,10 @@ def test_replicas_are_spread_and_protected(cluster, controller_manager, kube_sch
     )
 
 
-@pytest.mark.parametrize(
-    ("folder", "flags"),
-    [("", []), ("extender", ["--set=extender.enabled=true"])],
-    ids=["defaults", "extender"],
-)
-def test_the_chart_renders_the_same_objects(helm, folder, flags):
-    assert by_name(helm("template", "loadline", CHART, *flags)) == kustomized(folder)
-
-
 def test_the_image_tag_is_the_package_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     [container] = kustomized()["Deployment/loadline"]["spec"]["template"]["spec"]["containers"]
     assert container["image"].endswith(f":{version}")
-
-
-def test_the_chart_installs_with_other_values_and_leaves_the_crd_when_removed(cluster, helm, tmp_path):
-    values = {
-        "image": {"repository": "images.example/ll", "tag": 7},
-        "imagePullSecrets": [{"name": "pull"}],
-        "schedulerName": "batch",
-        "extraArgs": ["--log-level=debug"],
-        "tolerations": [{"operator": "Exists"}],
-        "podAnnotations": {"note": "a: b"},
-    }
-    (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
-    where = [f"--kubeconfig={cluster.kubeconfig}", "--namespace=tools"]
-    # An earlier test may have left the CRD, which Helm would not adopt unasked.
-    flags = [
-        "--create-namespace",
-        "--take-ownership",
-        "--force-conflicts",
-        f"--values={tmp_path}/values.yaml",
-    ]
-    helm("install", "loadline", CHART, *where, *flags)
-
-    template = cluster.get("Deployment", "loadline", "tools")["spec"]["template"]
-    [container] = template["spec"]["containers"]
-    assert container["image"] == "images.example/ll:7"
-    assert container["args"][-2:] == ["--scheduler-name=batch", "--log-level=debug"]
-    assert template["metadata"]["annotations"] == values["podAnnotations"]
-    assert all(template["spec"][key] == values[key] for key in ("tolerations", "imagePullSecrets"))
-    as_loadline = ["--as=system:serviceaccount:tools:loadline", "--namespace=tools"]
-    cluster.kubectl("auth", "can-i", "update", "leases/batch", *as_loadline)
-    fence = cluster.get("ValidatingAdmissionPolicyBinding", "loadline-fence")["spec"]["paramRef"]
-    assert (fence["namespace"], fence["name"]) == ("tools", "batch")
-    assert NAMESPACE not in helm("get", "manifest", "loadline", *where)
-
-    helm("uninstall", "loadline", *where)
-    assert not cluster.find("Deployment", "loadline", "tools")
-    assert not cluster.find("ValidatingWebhookConfiguration", "loadline")
-    assert cluster.find("CustomResourceDefinition", "schedulingpolicies.loadline.dev")
-
-
-def test_the_chart_can_leave_the_guard_out(helm):
-    text = helm("template", "loadline", CHART, "--set=guard.enabled=false")
-    assert "admission" not in text and "secrets" not in text and "Deployment/loadline" in by_name(text)
-
-
-def test_the_chart_can_use_the_host_network_on_another_port(helm):
-    with pytest.raises(AssertionError, match="the kubelet has the port 10250"):
-        helm("template", "loadline", CHART, "--set=hostNetwork=true")
-    objects = by_name(helm("template", "loadline", CHART, "--set=hostNetwork=true,guard.port=9443"))
-    spec = objects["Deployment/loadline"]["spec"]["template"]["spec"]
-    [container], [port] = spec["containers"], objects["Service/loadline-guard"]["spec"]["ports"]
-    assert spec["hostNetwork"] and "--admission-listen=$(POD_IP):9443" in container["args"]
-    assert {"name": port["targetPort"], "containerPort": 9443} in container["ports"]
-    assert set(objects[f"Namespace/{NAMESPACE}"]["metadata"]["labels"].values()) == {"privileged"}
-
-
-def test_the_chart_refuses_a_misspelt_value(helm):
-    with pytest.raises(AssertionError, match="replicaCount"):
-        helm("template", "loadline", CHART, "--set=replicaCount=3")
 
 
 def test_the_podgroup_crd_leaves_an_existing_one_alone(cluster):
@@ -189,3 +119,58 @@ def test_a_namespace_can_default_to_loadline_with_no_webhook(start_cluster):
     wait_until(lambda: scheduler_of("chosen", None) == "loadline", "the policy to load")
     assert scheduler_of("chosen", "other") == "other"
     assert scheduler_of("default", None) == "default-scheduler"
+
+
+def documented(heading, language):
+    """The code blocks of one section of the guide."""
+    section = (ROOT / "docs/install.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return [textwrap.dedent(each) for each in re.findall(rf"```{language}\n(.*?) *```", section, re.DOTALL)]
+
+
+def test_the_kustomize_recipe_reaches_every_kind_of_workload(tmp_path):
+    [recipe] = documented("Opting a namespace in", "yaml")
+    workloads = [workload(kind, "web") for kind in WORKLOAD_KINDS - {"Pod"}] + [pod("web", scheduler=None)]
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(workloads).replace("loadline", "other"))
+    (tmp_path / "kustomization.yaml").write_text(f"resources: [all.yaml]\n{recipe}")
+    built = by_name(output(program("kubectl"), "kustomize", tmp_path))
+    assert [name for name in built if "'schedulerName': 'loadline'" not in str(built[name])] == []
+    assert len(built) == len(WORKLOAD_KINDS)
+
+
+def test_after_the_first_step_of_removing_other_schedulers_pods_run(cluster):
+    install(cluster)
+    for name in ("require-loadline", "default-to-loadline"):
+        cluster.kubectl("apply", "-f", MANIFESTS / f"optional/{name}.yaml")
+    labels = {f"loadline.dev/{each}": "true" for each in ("required", "default", "enforce")}
+    cluster.create_all([namespace("chosen", labels), node("a")])
+    cluster.create(pod("left", namespace="chosen"))
+    moved = pod("web", namespace="chosen", scheduler=None)
+    wait_until(lambda: refusal(cluster, moved), "the policy to load")
+
+    first, second = documented("Removing", "sh")
+    for line in first.splitlines():
+        cluster.kubectl(*shlex.split(line)[1:])
+    wait_until(lambda: refusal(cluster, moved) is None, "the policy to go")
+    cluster.create(moved)
+    cluster.bind("web", "a", "chosen")
+    assert re.findall(r"^chosen +(\w+)", cluster.kubectl(*shlex.split(second)[1:]).stdout, re.MULTILINE) == [
+        "left"
+    ]
+
+
+def test_its_calls_get_kube_schedulers_levels(cluster):
+    def level(user, method, path, body=None):
+        with closing(Api(cluster.plane.url, user, cluster.plane.ca_file)) as api:
+            uid = api.send(method, path, body, dryRun="All").headers["X-Kubernetes-PF-PriorityLevel-UID"]
+        levels = cluster.list("PriorityLevelConfiguration")
+        return next(each["metadata"]["name"] for each in levels if each["metadata"]["uid"] == uid)
+
+    install(cluster)
+    cluster.delete("ValidatingWebhookConfiguration", "loadline")
+    cluster.create(pod("web"))
+    token = cluster.service_account_token("loadline", NAMESPACE)
+    binding = {"metadata": {"name": "web"}, "target": {"name": "a"}}
+    theirs = cluster.get("FlowSchema", "kube-scheduler")["spec"]["priorityLevelConfiguration"]["name"]
+    wait_until(lambda: level(token, "POST", cluster.path("pods", "web/binding"), binding) == theirs)
+    lease = {"metadata": {"name": "loadline"}}
+    assert level(token, "POST", cluster.path("leases", namespace=NAMESPACE), lease) == "leader-election"

@@ -57,9 +57,8 @@ def test_every_metric_exists_and_every_query_has_an_answer(cluster, loadline, tm
         clusterResources={"example.com/license": 1},
     )
     waiting = [pod("greedy", memory="1G", limits={"memory": "118G"}), pod("over-budget", "3")]
-    cluster.create_all(
-        [rules, node("a"), node("b"), pod("raced", memory="9Gi", node="b"), pod("web", "1"), *waiting]
-    )
+    raced = pod("raced", memory="9Gi", node="b")
+    cluster.create_all([rules, node("a"), node("b"), raced, pod("web", "1"), *waiting])
     # No webhook is installed, so its guard is not reached.
     admission = f"--admission-listen=127.0.0.1:{cluster.plane.workspace.reserve_port()}"
     instance = loadline("--leader-elect", "--leader-elect-namespace=default", admission)
@@ -81,7 +80,8 @@ def test_every_metric_exists_and_every_query_has_an_answer(cluster, loadline, tm
                 lambda query=query: ask("query", query=query)["result"], f"answer {query}", 60
             )
         expected = {"LoadlineNodesOvercommitted", "LoadlinePodsRefusedByPolicy", "LoadlineSharedLimitReached"}
-        expected.add("LoadlineGuardNotReached")
+        expected |= {"LoadlineGuardNotReached", "LoadlineNodesPastPolicy", "LoadlinePolicyRejected"}
+        cluster.apply(policy(nodePools=[{"maxLimitRatio": {"memroy": 1}}]))
         prometheus.wait_for(lambda: raised() == expected, f"raise only {expected}", 60)
         assert {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"}
         instance.signal(signal.SIGSTOP)

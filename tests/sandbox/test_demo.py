@@ -16,6 +16,18 @@ from tests.support.engine import World
 from tests.support.loadline import LOADLINE
 from tests.support.waiting import wait_until
 
+OPT_IN = '"schedulerName": "loadline"'
+VISIT = [
+    "kubectl create deployment web --image=web",
+    "kubectl create job once --image=job --dry-run=client -o json |",
+    f"sed 's/\"restartPolicy/{OPT_IN}, &/' | kubectl create -f -",
+    "kubectl wait deployment/web --for=condition=Available --timeout=60s",
+    "kubectl wait job/once --for=jsonpath={.status.ready}=1 --timeout=60s",
+    """kubectl patch schedulingpolicy loadline --type=merge -p '{"spec":{"strategy":"Pack"}}'""",
+    "kubectl wait schedulingpolicy/loadline --for=jsonpath={.status.acceptedSpec.strategy}=Pack",
+    "kubectl delete job once --cascade=foreground --timeout=60s",
+]
+
 
 @contextmanager
 def demo(*flags, **env):
@@ -111,6 +123,7 @@ def test_the_printed_commands_get_a_pod_bound_and_ctrl_c_ends_it_all(tmp_path):
         folder = sandbox_folder(process)
         commands = re.findall(r"^  (.+)$", read_until_kept(process), re.MULTILINE)
         commands.append("kubectl wait pod/hello --for=condition=Ready --timeout=60s")
+        commands += VISIT
         commands.append("kubectl get pod hello -o 'jsonpath=bound to {.spec.nodeName}'")
         shell = subprocess.run(
             ["sh", "-ec", "\n".join(commands)],

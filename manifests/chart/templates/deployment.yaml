@@ -7,9 +7,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: loadline
-  namespace: {{ include "loadline.namespace" . }}
-  labels:
-    app.kubernetes.io/name: loadline
+  namespace: {{ include "loadline.namespace" . | quote }}
+  labels: {{- include "loadline.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
@@ -21,20 +20,24 @@ spec:
       maxUnavailable: 0
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: loadline
+      labels: {{ include "loadline.withLabels" (list . .Values.podLabels) }}
       {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
+      annotations: {{ include "loadline.texts" . }}
       {{- end }}
     spec:
       schedulerName: default-scheduler
       serviceAccountName: loadline
-      priorityClassName: loadline
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       enableServiceLinks: false
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       {{- end }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       {{- with .Values.tolerations }}
       tolerations: {{ toJson . }}
       {{- end }}
@@ -56,7 +59,10 @@ spec:
           type: RuntimeDefault
       containers:
         - name: loadline
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "loadline.image" . | quote }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           command: [loadline, run]
           args:
             - --listen=$(POD_IP):8888
@@ -88,6 +94,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - name: web
               containerPort: 8888

@@ -3,7 +3,8 @@ apiVersion: v1
 kind: Service
 metadata:
   name: loadline
-  namespace: {{ include "loadline.namespace" . }}
+  namespace: {{ include "loadline.namespace" . | quote }}
+  labels: {{- include "loadline.labels" . | nindent 4 }}
 spec:
   {{- with .Values.extender.clusterIP }}
   clusterIP: {{ quote . }}

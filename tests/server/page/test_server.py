@@ -175,7 +175,7 @@ def test_a_large_cluster_is_summed_up_without_its_placed_pods():
         cluster=world.cluster,
         server="",
         namespace=None,
-        feed=SimpleNamespace(live=True),
+        feed=SimpleNamespace(live=True, policy=SimpleNamespace(rejection=None)),
         warning="",
     )
     data = asyncio.run(summary(source, "cpu", HOSTNAME, ""))

@@ -46,13 +46,16 @@ def report(
         target=target,
         namespace=namespace,
     )
-    engine, _, caveats = _load(inputs, policy, scheduler_name)
-    cluster = engine.cluster
+    loaded = _load(inputs, policy, scheduler_name)
+    engine, cluster = loaded.engine, loaded.engine.cluster
     slots = _chosen(cluster, names)
     nodes = [each for each in loads.node_views(cluster, slots) if each.memory_at_risk or not at_risk]
+    # With no policy there are only figures, and no verdict to doubt.
     refused = None
+    caveats: Sequence[str] = ()
     if policy is not None or cluster.policy != Policy():
         refused = _refused(engine, {each.name for each in nodes} if names or at_risk else None)
+        caveats = loaded.caveats
     total, shared = loads.added_up(nodes), loads.shared_limits(cluster)
     if output_format:
         data = {
@@ -60,7 +63,7 @@ def report(
             "total": total,
             "sharedLimits": shared,
             "refusedPods": refused or [],
-            "caveats": caveats,
+            "caveats": list(caveats),
         }
         output.data(msgspec.to_builtins(data), output_format)
     elif nodes:

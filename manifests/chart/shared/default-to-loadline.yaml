@@ -1,0 +1,1 @@
+../../optional/default-to-loadline.yaml

@@ -1,0 +1,1 @@
+../../base/disruption-budget.yaml
