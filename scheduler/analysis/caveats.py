@@ -11,13 +11,17 @@ HIDDEN_POLICY = "This uses no policy, since the cluster's may not be read."
 _PASS_IT = "pass the same file with --policy."
 
 
+def no_policy(scheduler_name: str) -> str:
+    return (
+        f"This uses no policy, since the cluster has none named {scheduler_name}. If the scheduler "
+        f"reads one from a file, {_PASS_IT}"
+    )
+
+
 def on_cluster_policy(resource: Body | None, scheduler_name: str) -> list[str]:
-    """None if the scheduler has said that it follows this version of the resource."""
+    """Empty if the scheduler has said that it follows this version of the resource."""
     if resource is None:
-        return [
-            f"This uses no policy, since the cluster has none named {scheduler_name}. If the scheduler "
-            f"reads one from a file, {_PASS_IT}"
-        ]
+        return [no_policy(scheduler_name)]
     status = resource.get("status") or {}
     if any(each.get("reason") == "Overridden" for each in status.get("conditions", ())):
         return [f"This uses the cluster's policy, but the scheduler reads another from a file: {_PASS_IT}"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from scheduler.cache.columns import Reals
 from scheduler.engine.placement.evaluation import Evaluation, Reason
+from scheduler.model.figures import by_number
 from scheduler.rules.rule import Scope
 
 # How far a node is from passing a check that has no figures, where 1 is having none of what is needed.
@@ -24,12 +25,14 @@ class NodeVerdict(msgspec.Struct):
     total: int | None
 
 
-class Group(msgspec.Struct):
-    """Nodes that fail alike, the nearest miss first. A detail that varies among them names its node."""
+class Group(msgspec.Struct, rename="camel"):
+    """Nodes that fail alike, the nearest miss first."""
 
     reasons: list[str]
     details: list[str]
     nodes: list[str]
+    figures_of: str | None
+    """The node that the details are of, if they differ among the nodes."""
 
 
 class Misses(NamedTuple):
@@ -56,18 +59,18 @@ def feasible_nodes(evaluation: Evaluation, chosen: str | None) -> list[NodeVerdi
         NodeVerdict(names[slot], True, [], [], dict(zip(columns, row, strict=True)), sum(row))
         for slot, *row in zip(slots.tolist(), *columns.values(), strict=True)
     ]
-    return sorted(verdicts, key=lambda each: (-(each.total or 0), each.name != chosen, each.name))
+    return sorted(verdicts, key=lambda each: (-(each.total or 0), each.name != chosen, by_number(each.name)))
 
 
 def refused_nodes(evaluation: Evaluation) -> Misses:
     cluster, distance = evaluation.cluster, _distances(evaluation).tolist()
     names, slots = cluster.slots.names, (cluster.nodes.present & ~evaluation.feasible).nonzero()[0].tolist()
     measured = {check.reason for _, check in evaluation.checks if check.room}
-    of_policy = {rule.name for rule, _ in evaluation.checks if rule.scope is not Scope.KUBERNETES}
+    scopes = {rule.name: rule.scope for rule, _ in evaluation.checks}
     everywhere = {check.reason for _, check in evaluation.checks if check.whole_pod}
     verdicts, alike = [], dict[tuple[str, ...], dict[str, list[_Failure]]]()
-    for slot in sorted(slots, key=lambda slot: (distance[slot], names[slot])):
-        found = _failures(evaluation.reasons(slot), of_policy)
+    for slot in sorted(slots, key=lambda slot: (distance[slot], by_number(names[slot]))):
+        found = _failures(evaluation.reasons(slot), scopes)
         reasons, details = [each.reason for each in found], [each.detail for each in found]
         verdicts.append(NodeVerdict(names[slot], False, reasons, details, {}, None))
         if own := [each for each in found if each.reason not in everywhere]:
@@ -81,11 +84,12 @@ def largest_first(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: -len(group.nodes))
 
 
-def _failures(reasons: list[Reason], of_policy: set[str]) -> list[_Failure]:
-    # Where the policy keeps nothing back, its check only repeats a plain shortage, and is not to blame.
-    plain = {each.detail for each in reasons if each.detail and each.rule not in of_policy}
-    kept = (each for each in reasons if not (each.rule in of_policy and each.detail in plain))
-    return list(dict.fromkeys(_failure(each, each.rule in of_policy) for each in kept))
+def _failures(reasons: list[Reason], scopes: dict[str, Scope]) -> list[_Failure]:
+    # Where a pool keeps nothing back, its check only repeats a plain shortage, and is not to blame.
+    # A budget with the same figures is: it would refuse the pod on a new node too.
+    plain = {each.detail for each in reasons if each.detail and scopes[each.rule] is Scope.KUBERNETES}
+    kept = (each for each in reasons if not (scopes[each.rule] is Scope.POLICY and each.detail in plain))
+    return list(dict.fromkeys(_failure(each, scopes[each.rule] is not Scope.KUBERNETES) for each in kept))
 
 
 def _failure(found: Reason, of_policy: bool) -> _Failure:
@@ -97,9 +101,10 @@ def _failure(found: Reason, of_policy: bool) -> _Failure:
 
 
 def _group(failures: dict[str, list[_Failure]]) -> Group:
-    nodes, columns = list(failures), list(zip(*failures.values(), strict=True))
-    details = [each[0].detail + (f" (on {nodes[0]})" if len(set(each)) > 1 else "") for each in columns]
-    return Group([each[0].reason for each in columns], details, nodes)
+    nodes, first = list(failures), next(iter(failures.values()))
+    varies = any(each != first for each in failures.values())
+    reasons, details = [each.reason for each in first], [each.detail for each in first]
+    return Group(reasons, details, nodes, nodes[0] if varies else None)
 
 
 def _distances(evaluation: Evaluation) -> Reals:

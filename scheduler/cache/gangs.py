@@ -25,6 +25,11 @@ def gang_key(pod: PodRecord) -> str | None:
     return f"{pod.namespace}/{name}" if name else None
 
 
+def stated_minimum(pod: PodRecord) -> str | None:
+    """None if the pod leaves it to the PodGroup."""
+    return None if pod.labels.get(GROUP_LABEL) else pod.labels.get(MINIMUM_LABEL)
+
+
 @dataclass(eq=False)
 class Gang:
     key: str
@@ -37,7 +42,7 @@ class Gang:
     succeeded: Counter[Owner | None] = field(default_factory=Counter)
     failed: Counter[Owner | None] = field(default_factory=Counter)
     minimums: Counter[str | None] = field(default_factory=Counter)
-    """What the live members' labels say. None is a member that leaves it to the PodGroup."""
+    """What the live members' labels say."""
 
     def outcomes(self, minimum: int) -> tuple[int, int]:
         """How many members of this run succeeded, and how many failed.
@@ -77,7 +82,7 @@ class Gangs:
             bump(gang.succeeded if pod.phase == "Succeeded" else gang.failed, pod.owner, sign)
         else:
             bump(gang.live, pod.owner, sign)
-            bump(gang.minimums, None if pod.labels.get(GROUP_LABEL) else pod.labels.get(MINIMUM_LABEL), sign)
+            bump(gang.minimums, stated_minimum(pod), sign)
         if pod.finished:
             (gang.finished.add if sign > 0 else gang.finished.remove)(pod)
         else:

@@ -10,11 +10,12 @@ from scheduler.cache.changes import Change
 from scheduler.cache.columns import Categories, Ledger, Mask, Slots, Tally, Vector
 from scheduler.cache.memo import Memo
 from scheduler.model.meta import Amounts
-from scheduler.model.node import Node, Taint
+from scheduler.model.node import UNREACHABLE, Node, Taint
 from scheduler.model.quantity import CPU, QuantityError, amount
 from scheduler.model.selectors import Labels
 
 _NO_HARDCAP = "CPU hardcapping unsupported"
+_UNREADY_TAINTS = ("node.kubernetes.io/not-ready", UNREACHABLE.key)
 
 
 @dataclass(slots=True)
@@ -24,6 +25,8 @@ class NodeRecord:
     labels: Labels
     taints: tuple[Taint, ...]
     cordoned: bool
+    not_ready: bool
+    """Only shown. A scheduler goes by the taints that follow."""
     allocatable: Amounts
     cpu_capacity: int
     lacks_hardcap: bool
@@ -51,6 +54,8 @@ class NodeRecord:
             labels={sys.intern(key): sys.intern(value) for key, value in node.metadata.labels.items()},
             taints=node.spec.taints,
             cordoned=node.spec.unschedulable,
+            not_ready=any(each.type == "Ready" and each.status != "True" for each in status.conditions)
+            or any(each.key in _UNREADY_TAINTS for each in node.spec.taints),
             allocatable={name: value for name, value in allocatable.items() if value > 0},
             cpu_capacity=cpu_capacity,
             lacks_hardcap=any(

@@ -68,12 +68,8 @@ def data(value: Any, output_format: str) -> None:
         click.echo(yaml.dump(value, Dumper=_Dumper, sort_keys=False), nl=False)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def amounts(resources: dict[str, int]) -> str:
-    """Such as `cpu 500m, memory 1Gi`."""
+    """Exact, as in a manifest, such as `cpu 500m, memory 1Gi`."""
     listed = (f"{name} {quantity.to_quantity(name, value)}" for name, value in resources.items())
     return ", ".join(listed) or "none"
 

@@ -65,8 +65,8 @@ class PodRecord:
     """`status.nominatedNodeName`."""
     unscheduled: Condition | None
     """The `PodScheduled` condition of a pod that is not bound."""
-    preempted: bool
-    """Whether a scheduler has marked it as a victim."""
+    disruption: str
+    """The reason of its `DisruptionTarget` condition, while that holds."""
     # The rest is Loadline's own knowledge, and outlives an update.
     slot: int = -1
     """The node it is counted on, bound or assumed."""
@@ -105,7 +105,7 @@ class PodRecord:
     @property
     def is_victim(self) -> bool:
         """Whether it is leaving because a scheduler chose so."""
-        return self.evicting or (self.terminating and self.preempted)
+        return self.evicting or (self.terminating and self.disruption == PREEMPTED_REASON)
 
     @property
     def gated(self) -> bool:
@@ -179,7 +179,7 @@ def record_of(pod: Pod) -> PodRecord:
         sys.intern(since or ""),
         status.nominated_node_name,
         None if spec.node_name else scheduled,
-        disruption is not None and disruption.status == "True" and disruption.reason == PREEMPTED_REASON,
+        disruption.reason if disruption and disruption.status == "True" else "",
     )
 
 

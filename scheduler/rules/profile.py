@@ -1,8 +1,8 @@
 """A profile is the rules that a pod is put to. Every attempt carries one."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,8 @@ class Profile:
     """The pod as the rules are to see it."""
     unlisted_counters_pass: bool = False
     """Whether a node that lists none of a counted resource is taken to have enough."""
+    raised: Mapping[tuple[str | None, str], int] = field(default_factory=dict, hash=False)
+    """Limits to take in place of the policy's, by budget and resource, for trying a suggestion."""
 
     @cached_property
     def label_readers(self) -> list[Callable[[Attempt], Iterable[str]]]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from scheduler.cache.columns import CEILING, Vector
+from scheduler.model.figures import shortage
 from scheduler.model.quantity import PODS, is_counted
-from scheduler.rules.figures import shortage
 from scheduler.rules.rule import Attempt, Check, Room
 
 

@@ -111,6 +111,8 @@ def follow(text, objects, waiting):
         named(found[1])["spec"]["unschedulable"] = False
     elif found := re.fullmatch(r"label node (\S+) with (\S+)=(\S+)", text):
         named(found[1])["metadata"]["labels"][found[2]] = found[3]
+    elif found := re.fullmatch(r"raise the cpu of budget team from 5 to (\S+)", text):
+        named("loadline")["spec"]["budgets"][0]["requests"]["cpu"] = found[1]
     else:
         for each in waiting:
             follow_in_pod(text, each["metadata"], each["spec"])
@@ -238,5 +240,42 @@ def test_every_suggestion_works_as_written_and_has_no_needless_part(explained):
                 assert not starts(objects, waiting, rest), (seed, suggestion.text, left_out.text)
     assert kinds.keys() == {
         *("Request", "Limit", "Toleration", "NodeLabel", "NodeSelector", "Uncordon", "HostPort"),
-        *("NodeAffinity", "PodAffinity", "PodAntiAffinity", "TopologySpread", "GangMinimum"),
+        *("NodeAffinity", "PodAffinity", "PodAntiAffinity", "TopologySpread", "GangMinimum", "SharedLimit"),
     }
+
+
+def test_a_pod_is_said_to_be_held_only_by_a_budget_just_when_it_starts_without_it():
+    verdicts = Counter()
+    for seed in SEEDS:
+        objects, waiting = scene(seed)
+        objects = [each for each in objects if each["kind"] != "SchedulingPolicy"]
+        world = World(*objects, *waiting, policy(budgets=[{"name": "team", "requests": {"cpu": 0}}]))
+        told = explain(world.engine, world.pod("w0"))
+        if told.reason != "WaitingForGangMembers":
+            starts = any(isinstance(each, Bind) for each in decided(objects, waiting)[0])
+            assert f"{'held only by' if starts else 'also held by'} the cpu of budget team" in told.summary, (
+                seed
+            )
+            verdicts[starts] += 1
+    assert min(verdicts[True], verdicts[False]) > 10
+
+
+BUDGET = policy(budgets=[{"name": "team", "requests": {"cpu": "3"}}])
+ON_B = {"nodeSelector": {HOSTNAME: "b"}, "priority": 1}
+LEAVING = {
+    "for a pod on its node": ([node("a"), pod("high", "3", priority=1)], "a, for default/high"),
+    "for its share of a budget": (
+        [node("a"), node("b"), BUDGET, pod("high", "3", **ON_B)],
+        "a, probably for default/high",
+    ),
+}
+
+
+@pytest.mark.parametrize(("objects", "ending"), LEAVING.values(), ids=LEAVING)
+def test_a_victim_says_for_whom_it_goes(objects, ending):
+    world = World(pod("low", "3", node="a"), *objects)
+    world.run()
+    told = explain(world.engine, world.pod("low"))
+    assert (told.summary, told.evicted_for) == (f"is being evicted from node {ending}", ["default/high"])
+    world.remove("high")
+    assert explain(world.engine, world.pod("low")).summary.endswith("for a pod of higher priority")

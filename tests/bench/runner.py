@@ -25,6 +25,8 @@ _FIGURES = {
     "trouble_s": "the preemptors bound in {:.2f} s",
     "slowest_decision_s": "slowest decision {:.1f} s",
     "longest_pause_s": "longest pause {:.3f} s",
+    "map_s": "the map in {:.2f} s",
+    "find_s": "a pod found in {:.2f} s",
     "seconds": "{:.2f} s",
     "slowest_probe_s": "slowest probe {:.2f} s",
     "longest_renewal_gap_s": "longest gap between renewals {:.1f} s",

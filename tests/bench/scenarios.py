@@ -18,6 +18,7 @@ from tests.bench.filter_calls import measure_filter
 from tests.bench.latency import measure_latency
 from tests.bench.mixed import measure_mixed
 from tests.bench.mixed_cluster import mixed_cluster
+from tests.bench.page import measure_page
 from tests.bench.plan import measure_plan
 from tests.bench.relist import measure_relist
 
@@ -232,11 +233,27 @@ def relist(run):
     _pause(run, "relist", ours)
 
 
+def page(run):
+    """Opening `loadline ui` in Chromium, on 5,000 nodes with 150,000 placed pods, and on a tenth of that"""
+    tenth, ours = (
+        run.on_fresh(
+            f"page, {workload.name}",
+            workload,
+            LOADLINE,
+            partial(measure_page, nodes=run.scaled(workload.nodes), command=run.command),
+        )
+        for workload in (workloads.TENTH, workloads.LARGEST)
+    )
+    if ours:
+        run.bar("page: seconds until the map shows", ours.map_s, "<", 1)
+    run.ratio("page: that time over a tenth's", ours, tenth, "map_s", "<=", 10)
+
+
 SCENARIOS = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         *(mixed, identical, distinct, helm, spread, anti_affinity, preemption, preemption_budgets),
         *(many_budgets, gang_preemption, backlog),
-        *(policy, gangs, fragmentation, latency, extender, guard, plan, scale, relist),
+        *(policy, gangs, fragmentation, latency, extender, guard, plan, scale, relist, page),
     )
 }

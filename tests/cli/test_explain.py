@@ -5,7 +5,17 @@ import json
 import pytest
 import yaml
 
-from tests.support.objects import HOSTNAME, REQUIRED, ZONE, container, node, pod, policy, priority_class
+from tests.support.objects import (
+    HOSTNAME,
+    REQUIRED,
+    ZONE,
+    container,
+    gang_labels,
+    node,
+    pod,
+    policy,
+    priority_class,
+)
 from tests.support.workloads import stored, workload
 
 GANG, MINIMUM = "pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.sigs.k8s.io/min-available"
@@ -46,11 +56,11 @@ def test_the_text_for_a_pod_that_does_not_fit(cli):
     assert result.exit_code == 1
     assert result.stdout == (
         "Pod default/report fits none of the 3 nodes.\n"
-        "It requests cpu 2, memory 2Gi.\n"
+        "It requests 2 CPU, 2Gi memory.\n"
         "\n"
         "Why no node takes it:\n"
-        "  2 nodes: a, b\n"
-        "    - needs 2 CPU, 1.4 free (on a)\n"
+        "  2 nodes: a, b (figures for a)\n"
+        "    - needs 2 CPU, 1.4 free\n"
         "  1 node: gpu\n"
         "    - has taint dedicated=ml:NoSchedule\n"
         "    - needs 2Gi memory, 1Gi free\n"
@@ -62,7 +72,7 @@ def test_the_text_for_a_pod_that_does_not_fit(cli):
         "  gpu    has taint dedicated=ml:NoSchedule; needs 2Gi memory, 1Gi free\n"
         "\n"
         "Any one of these would make it fit:\n"
-        "  - Lower the CPU request from 2 to 1400m. It then fits a.\n"
+        "  - Lower the CPU request from 2 to 1.4. It then fits a.\n"
         "  - Tolerate the taint dedicated=ml:NoSchedule, and lower the memory request from 2Gi to 1Gi. "
         "It then fits gpu.\n"
     )
@@ -110,7 +120,7 @@ APART = {"podAntiAffinity": {REQUIRED: [{"labelSelector": {}, "topologyKey": HOS
 SUGGESTIONS = {
     "the largest container gives way": (
         [node("a"), pod("p", containers=[container("app", "6"), container("proxy", "500m")])],
-        ["Lower the CPU request from 6 to 3500m in container app"],
+        ["Lower the CPU request from 6 to 3.5 in container app"],
     ),
     "an init container sets the total": (
         [node("a"), pod("p", "1", initContainers=[container("load", "5")])],
@@ -130,12 +140,12 @@ SUGGESTIONS = {
     ),
     "a request beyond any sum": (
         [node("a"), pod("p", memory="50E")],
-        ["Lower the memory request from 50E to 8Gi"],
+        ["Lower the memory request from 43.4Ei to 8Gi"],
     ),
     "never down to nothing": ([node("a"), pod("p", requests={GPU: 1})], []),
     "a label on either side": (
         [node("a"), pod("p", nodeSelector={"disk": "ssd"})],
-        ["Label node a with disk=ssd", "Remove disk=ssd from the nodeSelector"],
+        ["Remove disk=ssd from the nodeSelector", "Label node a with disk=ssd"],
     ),
     "a zone is not a label to hand out": (
         [node("a"), pod("p", nodeSelector={ZONE: "x"})],
@@ -172,7 +182,34 @@ SUGGESTIONS = {
     ),
     "a budget": (
         [node("a"), policy(budgets=[{"name": "team", "requests": {"cpu": "1500m"}}]), pod("p", "2")],
-        ["Lower the CPU request from 2 to 1500m"],
+        ["Lower the CPU request from 2 to 1.5", "Raise the cpu of budget team from 1.5 to 2"],
+    ),
+    "a budget and a supply, for a gang": (
+        [
+            node("a", "8"),
+            policy(budgets=[{"name": "team", "requests": {"pods": 1}}], clusterResources={GPU: 1}),
+            *(pod(f"m{i}", requests={GPU: 1}, labels=gang_labels("g", 2)) for i in range(2)),
+        ],
+        [
+            f"Raise the cluster's supply of {GPU} from 1 to 2, and raise the pods of budget team from 1 to 2",
+            "Lower the gang's minimum to 1",
+        ],
+    ),
+    "the taint of the node that it asks for": (
+        [
+            node("compute"),
+            tainted("gpu", "gpu", labels={"pool": "gpu"}),
+            pod("p", nodeSelector={"pool": "gpu"}),
+        ],
+        [
+            "Tolerate the taint gpu:NoSchedule",
+            "Remove pool=gpu from the nodeSelector",
+            "Label node compute with pool=gpu",
+        ],
+    ),
+    "a size in the units of the rest": (
+        [node("a", memory="64G"), pod("p", memory="118G")],
+        ["Lower the memory request from 109.9Gi to 59.5Gi"],
     ),
     "a gang": (
         [node("a"), tainted("b", "batch"), *members(2, 2)],

@@ -50,7 +50,7 @@ def test_a_pod_that_kube_scheduler_left_pending_binds_once_the_advice_is_taken(
     assert "2 Insufficient cpu" in said
     assert "2 Insufficient cpu" in told["message"]
     assert [(each["text"], each["node"]) for each in told["suggestions"]] == [
-        ("Lower the CPU request from 2 to 1400m", "a"),
+        ("Lower the CPU request from 2 to 1.4", "a"),
         ("Tolerate the taint ml=only:NoSchedule", "ml"),
     ]
     assert f"What default-scheduler last reported:\n  {said}" in explain("shop/report", status=1, text=True)
@@ -110,6 +110,4 @@ def test_an_answer_says_when_its_policy_may_not_be_the_schedulers(cluster, cli, 
     wait_until(lambda: policy_condition(cluster, "InForce").get("status") == "True")
     assert caveats() == ["", "", ""]
     account(cluster, "nodes-and-pods", rule("get list", "nodes pods"))
-    assert all(
-        HIDDEN_POLICY in each for each in caveats("--as=system:serviceaccount:default:nodes-and-pods")[:2]
-    )
+    assert all(HIDDEN_POLICY in each for each in caveats("--as=system:serviceaccount:default:nodes-and-pods"))

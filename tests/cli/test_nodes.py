@@ -74,6 +74,7 @@ def test_figures(nodes):
             "name": "a",
             "pool": None,
             "cordoned": False,
+            "notReady": False,
             "memoryAtRisk": True,
             "resources": {
                 "cpu": load(4000, 2000, 3000, add_ons=400, unbounded=1),
@@ -85,6 +86,7 @@ def test_figures(nodes):
             "name": "b",
             "pool": None,
             "cordoned": True,
+            "notReady": False,
             "memoryAtRisk": False,
             "resources": {
                 "cpu": load(8000, 2000, 2000, unbounded=1),

@@ -1,6 +1,8 @@
 """The manifests, as tests read and install them."""
 
+import re
 import subprocess
+import textwrap
 from functools import cache
 from pathlib import Path
 
@@ -26,6 +28,12 @@ def output(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def documented(heading, language):
+    """The code blocks of one section of the guide."""
+    section = (ROOT / "docs/install.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return [textwrap.dedent(each) for each in re.findall(rf"```{language}\n(.*?) *```", section, re.DOTALL)]
 
 
 def by_name(text):

@@ -1,9 +1,11 @@
 """The chart, with the real Helm and a real API server. No Loadline runs here."""
 
+import shlex
+
 import pytest
 import yaml
 
-from tests.deploy.installation import CHART, NAMESPACE, by_name, kustomized, read
+from tests.deploy.installation import CHART, NAMESPACE, by_name, documented, kustomized, read
 from tests.support.objects import REQUIRED, ZONE, namespace, policy
 from tests.support.policy_cases import FULL_SPEC
 
@@ -63,8 +65,40 @@ def test_a_first_install_can_bring_its_policy(cluster, wiper, helm, tmp_path):
     second = run("upgrade", CHART, {"clusterResources": {"example.com/token": 20261226}})
     assert second["spec"] == {"clusterResources": {"example.com/token": 20261226}}
     assert second["metadata"]["uid"] == first["metadata"]["uid"]
+    helm("upgrade", "loadline", CHART, where, "--reset-then-reuse-values", "--set=policy.enabled=false")
     helm("uninstall", "loadline", where)
-    assert cluster.list("SchedulingPolicy") == []
+    helm(
+        "install",
+        "other",
+        CHART,
+        where,
+        f"--values={tmp_path}/values.yaml",
+        "--skip-crds",
+        "-n",
+        "kube-public",
+    )
+    assert cluster.get("SchedulingPolicy", "loadline") == second
+
+
+@pytest.mark.parametrize("helm", ["4.2.0", "3.19.0"], indirect=True)
+def test_a_policy_is_handed_over_as_the_guide_says_and_outlives_a_rollback(cluster, wiper, helm):
+    def upgrade(weight, *flags):
+        values = f"--set=policy.enabled=true,policy.spec.limitRiskWeight={weight}"
+        helm("upgrade", "loadline", CHART, where, values, *flags)
+
+    wiper.wipe()
+    where = f"--kubeconfig={cluster.kubeconfig}"
+    helm("install", "loadline", CHART, where)
+    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    cluster.kubectl("apply", "-f", "-", stdin=yaml.safe_dump(policy(limitRiskWeight=1)))
+    with pytest.raises(AssertionError, match="how to hand it over"):
+        upgrade(2, "--take-ownership")
+    for line in documented("Helm", "sh")[-1].replace("\\\n", "").splitlines():
+        cluster.kubectl(*shlex.split(line)[1:])
+    upgrade(1)
+    upgrade(2, *["--force-conflicts"] * ("v4" in helm("version", "--short")))
+    helm("rollback", "loadline", "1", where)
+    assert cluster.get("SchedulingPolicy", "loadline")["spec"] == {"limitRiskWeight": 2}
 
 
 def test_the_monitors_scrape_the_pods_as_the_job_that_the_rules_select(helm):

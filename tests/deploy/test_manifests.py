@@ -3,7 +3,6 @@
 import copy
 import re
 import shlex
-import textwrap
 import tomllib
 from contextlib import closing
 
@@ -19,6 +18,7 @@ from tests.deploy.installation import (
     PODGROUP_CRD,
     ROOT,
     by_name,
+    documented,
     install,
     kustomized,
     output,
@@ -119,12 +119,6 @@ def test_a_namespace_can_default_to_loadline_with_no_webhook(start_cluster):
     wait_until(lambda: scheduler_of("chosen", None) == "loadline", "the policy to load")
     assert scheduler_of("chosen", "other") == "other"
     assert scheduler_of("default", None) == "default-scheduler"
-
-
-def documented(heading, language):
-    """The code blocks of one section of the guide."""
-    section = (ROOT / "docs/install.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return [textwrap.dedent(each) for each in re.findall(rf"```{language}\n(.*?) *```", section, re.DOTALL)]
 
 
 def test_the_kustomize_recipe_reaches_every_kind_of_workload(tmp_path):

@@ -24,6 +24,9 @@ from tests.support.waiting import wait_until
 def released(tmp_path):
     with tarfile.open(Path(__file__).with_name("released-manifests.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")
+    # So that it differs from today's, even in a release that has not changed it.
+    crd = tmp_path / "manifests/base/policy-crd.yaml"
+    crd.write_text(crd.read_text().replace("name: Strategy", "name: Older"))
     return tmp_path / "manifests"
 
 

@@ -12,6 +12,7 @@ from scheduler.engine.kinds import KINDS
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.defaulting import default_requests
 from scheduler.model.policy_document import parse_policy
+from scheduler.model.record import PREEMPTED_REASON
 from scheduler.rules.registry import DEFAULT_PROFILE
 from tests.support.objects import namespace
 
@@ -49,7 +50,9 @@ class World:
     def terminate(self, *names):
         """The API server has taken the eviction of these pods, whose grace period now runs."""
         for name in names:
-            self.engine.observe_pod(dataclasses.replace(self.pod(name), terminating=True, preempted=True))
+            self.engine.observe_pod(
+                dataclasses.replace(self.pod(name), terminating=True, disruption=PREEMPTED_REASON)
+            )
         return self
 
     def finish_evictions(self):

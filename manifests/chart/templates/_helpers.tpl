@@ -50,6 +50,14 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- include "loadline.isAnothers" (list . $crd) -}}
 {{- end -}}
 
+{{/* The spec, as JSON, of a policy in the cluster that is not this release's. */}}
+{{- define "loadline.anothersPolicy" -}}
+{{- if and .Values.policy.enabled (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "schedulingpolicies.loadline.dev") -}}
+{{- $policy := lookup "loadline.dev/v1alpha1" "SchedulingPolicy" "" .Values.schedulerName -}}
+{{- if include "loadline.isAnothers" (list . $policy) }}{{ toJson ($policy.spec | default dict) }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
 {{/*
 Takes the root, the name of a file that is shared with the plain manifests, and pairs of old and new text.
 Gives its objects in the release's namespace, with the chart's labels. The pairs apply to compact JSON.

@@ -1,15 +1,19 @@
 """Why a pod waits, or where it would go and why there: the engine's decision, spelt out as data."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 import msgspec
 
 from scheduler.analysis.caveats import is_reported_waiting, on_reported_waits
 from scheduler.analysis.explain import notes
+from scheduler.analysis.explain.leaving import leaving
 from scheduler.analysis.node_verdicts import Group, NodeVerdict, feasible_nodes, largest_first, refused_nodes
 from scheduler.analysis.rehearsal import rehearsal, respecify, try_gang
+from scheduler.analysis.shared_shortfalls import Shortfall, shortfalls
 from scheduler.analysis.suggest import suggestions
+from scheduler.analysis.suggest.edits import RAISE
 from scheduler.analysis.suggest.suggestions import Suggestion
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import GangError, gang_key
@@ -17,8 +21,10 @@ from scheduler.engine.decisions import GATED, INVALID_GANG, WAITING_FOR_GANG, Bi
 from scheduler.engine.engine import Engine
 from scheduler.engine.gangs.arrangement import holds_lifted
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.model.figures import shortage
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
+from scheduler.rules.policy.shared_limits import title
 
 _NEAREST = 3
 
@@ -37,6 +43,8 @@ class GangState(msgspec.Struct):
     minimum: int | None
     started: int
     waiting: int
+    requests: dict[str, int]
+    """Of all its waiting members together."""
     fitting: int | None = None
     """How many of those waiting fit together. None unless the gang is ready to be tried."""
     blocked: str | None = None
@@ -65,6 +73,8 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     requests: dict[str, int] = {}
     gates: list[str] = []
     victims: list[str] = []
+    leaving: bool = False
+    evicted_for: list[str] = []
     gang: GangState | None = None
     groups: list[Group] = []
     nearest: list[str] = []
@@ -80,7 +90,7 @@ def explain(engine: Engine, pod: PodRecord, caveats: Sequence[str] = ()) -> Expl
         name=pod.name,
         scheduler_name=pod.scheduler_name,
         reported=pod.unscheduled.message if pod.unscheduled else "",
-        requests={name: amount for name, amount in sorted(pod.demand.requests.items()) if name != PODS},
+        requests=total_requests([pod]),
         gates=[each.name for each in pod.shape.spec.scheduling_gates],
     )
     with cluster.trial():
@@ -105,14 +115,16 @@ def explain(engine: Engine, pod: PodRecord, caveats: Sequence[str] = ()) -> Expl
 def _bound(engine: Engine, pod: PodRecord, told: Explanation) -> None:
     cluster = engine.cluster
     told.outcome, told.node, told.gang = Outcome.BOUND, cluster.node_of(pod), _gang_state(cluster, pod)
-    told.summary = f"is already bound to node {told.node}"
+    told.summary, told.leaving = f"is already bound to node {told.node}", pod.leaving
+    if pod.leaving:
+        told.summary, told.evicted_for = leaving(cluster, pod)
     with cluster.trial(without=[pod]):
         _fill_nodes(engine.evaluate(pod), told)
     own = next((each for each in told.nodes if each.name == told.node), None)
     if own is None:
         told.notes.append(f"There is no node {told.node}, so no kubelet will run the pod.")
         return
-    if pod.phase == "Pending":
+    if pod.phase == "Pending" and not pod.leaving:
         told.notes.append(
             "It is pending on its kubelet, not on a scheduler: its events tell of images, volumes and init "
             "containers."
@@ -139,13 +151,31 @@ def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
     told.notes += notes.on_scheduler(evaluation, engine.scheduler_name, gated=bool(told.gates))
     if not isinstance(decision, Bind):
         told.notes += notes.on_refusal(evaluation.attempt, decision)
+    together, need = [pod], 1
     if gang and gang.minimum and gang.started < gang.minimum and not unready:
-        _with_its_gang(engine, pod, gang, gang.minimum - gang.started, told)
+        together, need = _waiting_with(cluster, pod), gang.minimum - gang.started
+        _with_its_gang(engine, pod, gang, need, told)
     else:
         groups = _fill_nodes(evaluation, told)
         if not (evaluation.fits or rejection or unready):
             told.suggestions = suggestions.for_pod(engine, pod, groups)
     told.summary = _summary(told, rejection[1].reason if rejection else "")
+    is_refused = told.outcome is Outcome.WAITS and not (rejection or unready)
+    if is_refused and (short := list(shortfalls(cluster, together, need, largest=False))):
+        _name_shortfalls(told, short)
+
+
+def _name_shortfalls(told: Explanation, short: list[Shortfall]) -> None:
+    named = " and ".join(
+        f"{title(budget, resource)} ({shortage(resource, need, limit - taken)})"
+        for budget, resource, limit, taken, need in short
+    )
+    if any(all(change.kind == RAISE for change in each.changes) for each in told.suggestions):
+        with_gang = f"waits with gang {told.gang.name}, which " if told.gang and told.gang.blocked else ""
+        told.summary = f"{with_gang}is held only by {named}"
+    else:
+        told.summary += f", and is also held by {named}"
+    told.notes.append("More nodes would not be enough: that limit is the policy's, and spans all nodes.")
 
 
 def _with_its_gang(engine: Engine, pod: PodRecord, gang: GangState, need: int, told: Explanation) -> None:
@@ -231,7 +261,15 @@ def _gang_state(cluster: Cluster, pod: PodRecord) -> GangState | None:
         minimum = cluster.gangs.minimum(gang)
     except GangError:
         minimum = None
-    return GangState(gang.key, minimum, gang.started(minimum or 0), len(_waiting_with(cluster, pod)))
+    waiting = _waiting_with(cluster, pod)
+    return GangState(gang.key, minimum, gang.started(minimum or 0), len(waiting), total_requests(waiting))
+
+
+def total_requests(pods: Iterable[PodRecord]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for pod in pods:
+        total.update(pod.demand.requests)
+    return {name: total[name] for name in sorted(total) if name != PODS}
 
 
 def _summary(told: Explanation, rejection: str) -> str:

@@ -8,9 +8,9 @@ from scheduler.engine.decisions import WAITING_FOR_GANG, Wait
 from scheduler.engine.eviction import preemption, rights
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import POLICY_ONLY_NOTE
+from scheduler.model.figures import figure, noun
 from scheduler.model.pod import DEFAULT_SCHEDULER
 from scheduler.model.record import PodRecord
-from scheduler.rules.figures import figure, noun
 from scheduler.rules.requests import node_requests
 from scheduler.rules.rule import Attempt, Scope
 

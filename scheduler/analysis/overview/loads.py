@@ -9,6 +9,7 @@ import numpy as np
 from scheduler.analysis.overview.usage import policy_usage
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
+from scheduler.model.figures import by_number
 from scheduler.model.quantity import CPU, MEMORY, PODS
 from scheduler.rules.pools import pools
 
@@ -36,6 +37,7 @@ class NodeView(View):
     name: str
     pool: str | None
     cordoned: bool
+    not_ready: bool
     memory_at_risk: bool
     resources: dict[str, Load]
 
@@ -75,7 +77,9 @@ def pool_names(cluster: Cluster) -> dict[int, str]:
 
 def slots_by_name(cluster: Cluster) -> list[int]:
     records = cluster.nodes.records
-    return cluster.nodes.memo.get("by name", lambda: sorted(records, key=lambda slot: records[slot].name))
+    return cluster.nodes.memo.get(
+        "by name", lambda: sorted(records, key=lambda slot: by_number(records[slot].name))
+    )
 
 
 def node_views(cluster: Cluster, slots: Iterable[int]) -> list[NodeView]:
@@ -87,6 +91,7 @@ def node_views(cluster: Cluster, slots: Iterable[int]) -> list[NodeView]:
             records[slot].name,
             pool_of.get(slot),
             records[slot].cordoned,
+            records[slot].not_ready,
             bool(at_risk[slot]),
             _loads(cluster, slot, resources),
         )

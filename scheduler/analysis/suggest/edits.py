@@ -7,7 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scheduler.analysis.shared_shortfalls import Shortfall
+from scheduler.analysis.suggest.rounding import rounded_up
 from scheduler.cache.nodes import NodeRecord
+from scheduler.model.figures import settable, told_apart
 from scheduler.model.node import CORDON, NodeSelector, Taint, Toleration
 from scheduler.model.pod import Container, PodSpec
 from scheduler.model.record import PodRecord
@@ -15,6 +18,9 @@ from scheduler.model.selectors import Labels
 from scheduler.model.shape import Shape
 from scheduler.rules.kubernetes import host_ports, node_affinity, pod_affinity, spread
 from scheduler.rules.matching import blocking
+from scheduler.rules.policy.shared_limits import title
+
+RAISE = "SharedLimit"
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # These report a node's condition, such as not-ready, and a pod that tolerated one would not run there.
@@ -24,7 +30,9 @@ _CONTROL_PLANE_PREFIX = "node-role.kubernetes.io/"
 _FACT_DOMAINS = ("kubernetes.io", "k8s.io")
 
 # What a change costs, where giving up a whole request is 2.
-_SLIGHT, _MARKED, _GRAVE = 1.0, 1.5, 2.5
+_HARMLESS, _SLIGHT, _MARKED, _GRAVE = 0.5, 1.0, 1.5, 2.5
+# A label draws other pods too, and makes the node no more what the pod wanted.
+_LABELLING = 1.6
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Edit:
     text: str
     cost: float
     of_spec: Callable[[PodSpec], PodSpec] = field(default=lambda spec: spec, compare=False)
+    raises: tuple[tuple[str | None, str], int] | None = None
+    """A budget and a resource, with their new limit."""
     node: str = ""
     """The node that it changes, if not the pod."""
     of_node: Callable[[NodeRecord], NodeRecord] = field(default=lambda node: node, compare=False)
@@ -41,11 +51,13 @@ class Edit:
 def edits_for(pod: PodRecord, node: NodeRecord, reasons: list[str], *, relabel: bool) -> Iterator[Edit]:
     """With `relabel`, the node gets the labels that it lacks; without, the pod stops asking for them."""
     shape = pod.shape
+    selects = bool(shape.spec.node_selector or shape.constraints.required_nodes)
+    selects = selects and node_affinity.REASON not in reasons
     if node.cordoned:
         yield Edit("Uncordon", f"uncordon node {node.name}", _MARKED, node=node.name, of_node=_uncordoned)
     for taint in blocking(shape, node.taints):
         if not taint.key.startswith(_CONDITION_PREFIXES):
-            yield _toleration(taint)
+            yield _toleration(taint, asked_for=selects or taint.key in pod.demand.requests)
     # A DaemonSet's pod is of no use on another node than its own.
     if node_affinity.REASON in reasons and not pod.daemon_set:
         yield from _selection(shape, node, relabel)
@@ -57,6 +69,15 @@ def edits_for(pod: PodRecord, node: NodeRecord, reasons: list[str], *, relabel: 
         yield _without_required("PodAffinity", "podAffinity")
     if pod_affinity.ANTI_AFFINITY_REASON in reasons:
         yield _without_required("PodAntiAffinity", "podAntiAffinity")
+
+
+def raised_limits(short: list[Shortfall]) -> Iterator[Edit]:
+    """They cost no more together than one does, since they are one edit of the policy."""
+    for budget, resource, limit, taken, need in short:
+        enough = rounded_up(resource, taken + need)
+        change = f"from {told_apart(resource, limit, enough)[0]} to {settable(resource, enough)}"
+        text = f"raise {title(budget, resource)} {change}"
+        yield Edit(RAISE, text, _SLIGHT / len(short), raises=((budget, resource), enough))
 
 
 def with_containers(spec: PodSpec, edit: Callable[[Container], Container]) -> PodSpec:
@@ -71,12 +92,13 @@ def _uncordoned(node: NodeRecord) -> NodeRecord:
     return replace_node(node, cordoned=False, taints=tuple(each for each in node.taints if each != CORDON))
 
 
-def _toleration(taint: Taint) -> Edit:
+def _toleration(taint: Taint, *, asked_for: bool) -> Edit:
+    """A taint keeps out the pods that have not asked for the node."""
     added = Toleration(taint.key, "Equal", taint.value, taint.effect)
     return Edit(
         "Toleration",
         f"tolerate the taint {taint}",
-        _GRAVE if taint.key.startswith(_CONTROL_PLANE_PREFIX) else _SLIGHT,
+        _GRAVE if taint.key.startswith(_CONTROL_PLANE_PREFIX) else _HARMLESS if asked_for else _SLIGHT,
         lambda spec: replace(spec, tolerations=(*spec.tolerations, added)),
     )
 
@@ -117,7 +139,7 @@ def _label(name: str, key: str, value: str) -> Edit:
     return Edit(
         "NodeLabel",
         f"label node {name} with {key}={value}",
-        _SLIGHT,
+        _LABELLING,
         node=name,
         of_node=lambda node: replace_node(node, labels={**node.labels, key: value}),
     )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from scheduler.analysis.suggest.edits import Edit, with_containers
 from scheduler.model.demand import container_requests
+from scheduler.model.figures import noun, settable, told_apart
 from scheduler.model.meta import Quantities
 from scheduler.model.pod import Container, PodSpec, Resources
 from scheduler.model.quantity import (
@@ -21,7 +22,6 @@ from scheduler.model.quantity import (
     to_quantity,
 )
 from scheduler.model.record import PodRecord
-from scheduler.rules.figures import noun
 
 _MI = 2**20
 # The steps in which amounts are suggested, and the least that is worth suggesting.
@@ -68,12 +68,12 @@ class Cap(NamedTuple):
             len(each.containers + each.init_containers) == 1 and not each.resources for each in before
         )
         moves = [
-            f"from {to_quantity(self.resource, old)} to {to_quantity(self.resource, new)}"
+            f"from {told_apart(self.resource, old, new)[0]} to {settable(self.resource, new)}"
             + ("" if alone else f" in {' and '.join(names)}")
             for (old, new), names in owners.items()
         ]
         if len(moves) > 3:
-            moves = [f"to at most {to_quantity(self.resource, self.value)} in each container"]
+            moves = [f"to at most {settable(self.resource, self.value)} in each container"]
         what = self.kind.lower() if self.resource in _STEPS else "request and limit"
         return f"lower the {noun(self.resource)} {what} {' and '.join(moves)}"
 

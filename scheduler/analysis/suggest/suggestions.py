@@ -5,6 +5,7 @@ the sizes that remain are raised as far as it allows. So the search knows no rul
 only what the engine has accepted.
 """
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,8 +13,10 @@ from functools import partial
 import msgspec
 
 from scheduler.analysis.node_verdicts import Group
-from scheduler.analysis.rehearsal import respecify, seeded, try_gang
-from scheduler.analysis.suggest.edits import Edit, edits_for
+from scheduler.analysis.rehearsal import offline_engine, respecify, seeded, try_gang
+from scheduler.analysis.shared_shortfalls import shortfalls
+from scheduler.analysis.suggest.edits import RAISE, Edit, edits_for, raised_limits
+from scheduler.analysis.suggest.rounding import rounded_down
 from scheduler.analysis.suggest.sizes import Cap, added_limit, least_caps, removed_cpu_limit, step_of
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.engine import Engine
@@ -57,21 +60,22 @@ def for_pod(engine: Engine, pod: PodRecord, groups: list[Group]) -> list[Suggest
     cluster = engine.cluster
 
     def fits(steps: Sequence[Step], slot: int | None = None) -> bool:
-        with _changed(cluster, [pod], steps):
-            evaluation = engine.evaluate(pod)
+        with _changed(engine, [pod], steps) as changed:
+            evaluation = changed.evaluate(pod)
             return evaluation.fits if slot is None else bool(evaluation.feasible[slot])
 
     def suggestion(steps: list[Step]) -> Suggestion:
-        with _changed(cluster, [pod], steps):
-            evaluation = engine.evaluate(pod)
+        with _changed(engine, [pod], steps) as changed:
+            evaluation = changed.evaluate(pod)
             slot, count = evaluation.best_slot(seeded()), int(evaluation.feasible.sum())
         assert slot is not None
         return _suggestion(_described([pod], steps), cluster.slots.names[slot], count)
 
-    found, caps = [], _caps(cluster, [pod])
+    found, caps, raises = [], _caps(cluster, [pod]), _raises(cluster, [pod], 1)
     for group in groups[:_MAX_GROUPS]:
         fits_there = partial(fits, slot=cluster.slots.index[group.nodes[0]])
-        for edits in {tuple(_edits(cluster, pod, group, relabel=each)): None for each in (False, True)}:
+        offers = [tuple(_edits(cluster, pod, group, relabel=each)) for each in (False, True)]
+        for edits in dict.fromkeys([*offers, *((*each, *raises) for each in offers)]):
             steps = [*caps, *edits]
             if fits_there(steps):
                 found.append(_smallest(steps, fits_there))
@@ -90,22 +94,22 @@ def for_gang(
         if tuple(steps) not in used:
             if placements >= _MAX_PLACEMENTS:
                 raise _OutOfTrials
-            with _changed(cluster, members, steps):
-                slots = try_gang(engine, members, need).slots
+            with _changed(engine, members, steps) as changed:
+                slots = try_gang(changed, members, need).slots
             placements += len(slots)
             used[tuple(steps)] = len(set(slots.values())) if len(slots) >= need else 0
         return used[tuple(steps)] > 0
 
     offered = (each for group in groups[:_MAX_GROUPS] for each in _edits(cluster, blocked, group))
     edits = sorted(dict.fromkeys(each for each in offered if not each.node), key=lambda each: -each.cost)
-    caps, found = _caps(cluster, members), []
+    caps, raises, found = _caps(cluster, members), _raises(cluster, members, need), []
     with suppress(_OutOfTrials):
         # Edits made for different nodes can undo each other, so sizes also get a turn alone.
-        for steps in (caps, [*caps, *edits]):
-            if fits(steps):
+        for steps in dict.fromkeys([(*raises,), (*caps,), (*caps, *edits), (*caps, *edits, *raises)]):
+            if steps and fits(steps):
                 found.append(_smallest(steps, fits))
     return [
-        _suggestion(_described(members, steps), None, used[tuple(steps)], "in every waiting member, ")
+        _suggestion(_described(members, steps), None, used[tuple(steps)], of_gang=True)
         for steps in _best(found)
     ]
 
@@ -121,6 +125,10 @@ def lower_minimum(engine: Engine, members: list[PodRecord], fitting: int, starte
 def _caps(cluster: Cluster, pods: list[PodRecord]) -> list[Step]:
     bounded = {resource for pool in cluster.policy.node_pools for resource in pool.max_limit_ratio}
     return [each for each in least_caps(pods) if each.side == "requests" or each.resource in bounded]
+
+
+def _raises(cluster: Cluster, pods: list[PodRecord], need: int) -> list[Edit]:
+    return list(raised_limits(list(shortfalls(cluster, pods, need, largest=True))))
 
 
 def _edits(cluster: Cluster, pod: PodRecord, group: Group, *, relabel: bool = False) -> Iterator[Edit]:
@@ -152,12 +160,12 @@ def _raised(before: list[Step], cap: Cap, after: list[Step], fits: Callable[[Seq
     try:
         while high - low > 1:
             middle = (low + high) // 2
-            raised = cap._replace(value=middle * unit)
+            raised = cap._replace(value=rounded_down(cap.resource, middle * unit))
             low, high = (middle, high) if fits([*before, raised, *after]) else (low, middle)
     except _OutOfTrials:
         if low < high * _NEAR_ENOUGH:
             raise
-    return cap._replace(value=low * unit)
+    return cap._replace(value=rounded_down(cap.resource, low * unit))
 
 
 def _best(found: list[list[Step]]) -> list[list[Step]]:
@@ -194,8 +202,12 @@ def _edited(spec: PodSpec, steps: Sequence[Step]) -> PodSpec:
 
 
 @contextmanager
-def _changed(cluster: Cluster, pods: list[PodRecord], steps: Sequence[Step]) -> Iterator[None]:
+def _changed(engine: Engine, pods: list[PodRecord], steps: Sequence[Step]) -> Iterator[Engine]:
+    cluster = engine.cluster
     specs = {shape: _edited(shape.spec, steps) for shape in {pod.shape for pod in pods}}
+    if raised := dict(each.raises for each in steps if isinstance(each, Edit) and each.raises):
+        profile = dataclasses.replace(engine.profile, raised=raised)
+        engine = offline_engine(engine.scheduler_name, profile, cluster)
     with cluster.trial():
         for pod in pods:
             respecify(cluster, pod, specs[pod.shape])
@@ -204,7 +216,7 @@ def _changed(cluster: Cluster, pods: list[PodRecord], steps: Sequence[Step]) -> 
                 cluster.put_node(
                     step.node, step.of_node(cluster.nodes.records[cluster.slots.index[step.node]])
                 )
-        yield
+        yield engine
 
 
 def _described(pods: list[PodRecord], steps: list[Step]) -> list[Adjustment]:
@@ -213,11 +225,18 @@ def _described(pods: list[PodRecord], steps: list[Step]) -> list[Adjustment]:
     return [
         Adjustment(each.kind, each.text(before, after) if isinstance(each, Cap) else each.text)
         # A limit that is taken from a request must come after the change to that request.
-        for each in sorted(steps, key=lambda each: (each.kind == "Limit", isinstance(each, Cap)))
+        for each in sorted(
+            steps, key=lambda each: (each.kind != RAISE, each.kind == "Limit", isinstance(each, Cap))
+        )
     ]
 
 
-def _suggestion(changes: list[Adjustment], node: str | None, node_count: int, lead: str = "") -> Suggestion:
-    *others, last = (each.text for each in changes)
-    text = lead + (f"{', '.join(others)}, and {last}" if others else last)
+def _suggestion(
+    changes: list[Adjustment], node: str | None, node_count: int, *, of_gang: bool = False
+) -> Suggestion:
+    texts = [each.text for each in changes]
+    if of_gang and (of_policy := sum(each.kind == RAISE for each in changes)) < len(changes):
+        texts[of_policy] = f"in every waiting member, {texts[of_policy]}"
+    *others, last = texts
+    text = f"{', '.join(others)}, and {last}" if others else last
     return Suggestion(text[0].upper() + text[1:], changes, node, node_count)

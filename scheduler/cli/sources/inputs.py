@@ -9,6 +9,7 @@ from scheduler.files.documents import read_documents
 from scheduler.files.manifests import Manifest, Manifests, read_manifests, tidied
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
 from scheduler.kube.connection.target import Target
+from scheduler.model import figures
 from scheduler.model.admission import Admission, Rejected, UnknownClass
 from scheduler.model.errors import UserError
 from scheduler.model.meta import Body
@@ -71,7 +72,7 @@ class Inputs:
             (self.left_running if is_dumped and each.kind in WORKLOAD_KINDS else others).append(each)
         self.manifests = others
         if self.left_running:
-            workloads = output.count(len(self.left_running), "workload")
+            workloads = figures.count(len(self.left_running), "workload")
             output.note(f"Making no pods for {workloads} listed with the pods that they have")
 
     def plain(self, *kinds: str) -> dict[str, list[Body]]:
@@ -129,4 +130,4 @@ def _report(found: Manifests) -> None:
         output.warn(f"and {len(found.warnings) - _MAX_WARNINGS:,} more")
     if found.skipped:
         kinds = ", ".join(f"{number:,} {kind}" for kind, number in sorted(found.skipped.items()))
-        output.note(f"Skipped {output.count(found.skipped.total(), 'object')} of other kinds: {kinds}")
+        output.note(f"Skipped {figures.count(found.skipped.total(), 'object')} of other kinds: {kinds}")

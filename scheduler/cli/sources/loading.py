@@ -14,7 +14,7 @@ from scheduler.files.claims import NewClaims
 from scheduler.files.expansion import Expansion, Identity, Replacement
 from scheduler.files.manifests import Manifest, decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
-from scheduler.model import meta
+from scheduler.model import figures, meta
 from scheduler.model.admission import Admission
 from scheduler.model.errors import UserError
 from scheduler.model.meta import Body
@@ -91,7 +91,7 @@ def load_snapshot(
         if not (pod.key in taken or replacement.covers(pod.namespace, pod.owner, pod.labels))
     ]
     if replaced := len(running) - len(kept):
-        output.note(f"The files replace {output.count(replaced, 'pod')} of the cluster's")
+        output.note(f"The files replace {figures.count(replaced, 'pod')} of the cluster's")
     wanted = list(expansion.wanted(taken | {pod.key for pod in kept}))
     for source, body in _settled_claims(inputs, expansion):
         put(body, source)
@@ -118,7 +118,7 @@ def _completed_nodes(nodes: list[Node]) -> list[Node]:
     for node in nodes:
         node.status.allocatable = node.status.allocatable or node.status.capacity
     if slotless := [node.metadata.name for node in nodes if PODS not in node.status.allocatable]:
-        others = f" and {output.count(len(slotless) - 1, 'other')}" if slotless[1:] else ""
+        others = f" and {figures.count(len(slotless) - 1, 'other')}" if slotless[1:] else ""
         output.warn(f"no pod fits the node {slotless[0]}{others}, for want of status.allocatable.pods")
     return sorted(nodes, key=lambda node: node.metadata.name)
 
@@ -177,7 +177,7 @@ def _settled_claims(inputs: Inputs, expansion: Expansion) -> Iterator[tuple[Mani
             yield from ((source, each) for each in new.settle(claim))
     if new.assumed:
         output.warn(
-            f"taking {output.count(new.assumed, 'new claim')} to get a volume that every node can reach"
+            f"taking {figures.count(new.assumed, 'new claim')} to get a volume that every node can reach"
         )
 
 

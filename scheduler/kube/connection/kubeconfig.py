@@ -1,6 +1,7 @@
 """The kubeconfig format, and the context that several files add up to."""
 
 import base64
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
@@ -14,6 +15,8 @@ from scheduler.kube.connection.problems import Unusable, explained
 MAX_BYTES = 32 * 2**20
 _KINDS = ("cluster", "context", "user")
 _Settings = TypeVar("_Settings")
+_Written = tuple[list[dict[str, Any]], Path]
+"""One file's entries of one name, and its folder."""
 
 
 class Extension(msgspec.Struct):
@@ -72,6 +75,9 @@ class User(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     extensions: list[Extension] = []
 
 
+_IDENTITY_FIELDS = set(User.__struct_encode_fields__) - {"extensions"}
+
+
 class _Context(msgspec.Struct):
     cluster: str = ""
     user: str = ""
@@ -111,10 +117,10 @@ class Kubeconfig:
 
     def __init__(self, files: Sequence[Path]) -> None:
         self._current = ""
-        self._entries: dict[str, dict[str, tuple[dict[str, Any], Path]]] = {kind: {} for kind in _KINDS}
+        self._entries: dict[str, dict[str, _Written]] = {kind: {} for kind in _KINDS}
         for file in files:
             with explained(f"cannot use the kubeconfig {file}"):
-                if file.exists():
+                if os.path.exists(file):
                     self._add(_outline(file), file.absolute().parent)
 
     @property
@@ -137,20 +143,21 @@ class Kubeconfig:
     def _add(self, outline: _Outline, folder: Path) -> None:
         self._current = self._current or outline.current_context
         for kind in _KINDS:
-            named: dict[str, tuple[dict[str, Any], Path]] = {}
+            named: dict[str, _Written] = {}
             for entry in getattr(outline, f"{kind}s"):
-                if (name := str(entry.get("name", ""))) in named:
-                    raise Unusable(f'it has two {kind}s named "{name}"')
-                named[name] = entry, folder
+                named.setdefault(str(entry.get("name", "")), ([], folder))[0].append(entry)
             self._entries[kind] = named | self._entries[kind]
 
     def _entry(self, kind: str, name: str, struct: type[_Settings]) -> Entry[_Settings]:
         if name not in self._entries[kind]:
             known = ", ".join(self._entries[kind]) or "none"
             raise Unusable(f'it has no {kind} "{name}" (its {kind}s: {known})')
-        entry, folder = self._entries[kind][name]
-        if stray := sorted(entry.keys() - {"name", kind}):
-            raise Unusable(f'{kind} "{name}" has `{stray[0]}` beside `{kind}`. Was indentation lost?')
+        (entry, *repeats), folder = self._entries[kind][name]
+        if repeats:
+            raise Unusable(f'it has two {kind}s named "{name}"')
+        inner = entry.get(kind) if kind != "user" and isinstance(entry.get(kind), dict) else ()
+        if stray := sorted({*entry, *(inner or ())} & _IDENTITY_FIELDS):
+            raise Unusable(f'{kind} "{name}" has `{stray[0]}`, which counts only inside `user`')
         try:
             return Entry(msgspec.convert(entry.get(kind, {}), struct), folder, name)
         except msgspec.ValidationError as error:

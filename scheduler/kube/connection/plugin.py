@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shutil
 import subprocess
 from datetime import datetime
 from pathlib import Path
@@ -55,17 +56,17 @@ def _described(cluster: Cluster, authority: bytes) -> dict[str, Any]:
 
 
 def _output(plugin: Exec, folder: Path, question: bytes, interactive: bool) -> bytes:
-    command = folder / plugin.command if os.sep in plugin.command else plugin.command
+    # On the caller's PATH, and not on one that the plugin's own `env` sets.
+    command = folder / plugin.command if os.sep in plugin.command else shutil.which(plugin.command)
+    if not (command and os.path.exists(command)):
+        raise Unusable(f"there is no such program. {plugin.install_hint}")
     environment = os.environ | {each.name: each.value for each in plugin.env}
-    try:
-        done = subprocess.run(
-            [command, *plugin.args],
-            env=environment | {"KUBERNETES_EXEC_INFO": question.decode()},
-            stdin=None if interactive else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-        )
-    except FileNotFoundError as error:
-        raise Unusable(f"there is no such program. {plugin.install_hint}") from error
+    done = subprocess.run(
+        [command, *plugin.args],
+        env=environment | {"KUBERNETES_EXEC_INFO": question.decode()},
+        stdin=None if interactive else subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+    )
     if done.returncode:
         raise Unusable(f"it exited with status {done.returncode}")
     return done.stdout

@@ -26,6 +26,8 @@ from scheduler.model.errors import UserError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_PERIOD = 60.0
+# A longer one may be a whole kubeconfig in base64, with its secrets.
+_LONGEST_QUOTED_PATH = 250
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Source:
         user = self._user.settings
         if user.token_file:
             file = self._user.folder / user.token_file
-            if not user.token or file.exists():
+            if not user.token or (file.exists() and file.read_bytes().strip()):
                 return _bearer(file.read_text("utf-8-sig", "replace"))
         if user.token:
             return _bearer(user.token)
@@ -107,7 +109,11 @@ def find_source(target: Target) -> Source:
     if os.environ.get("KUBERNETES_SERVICE_HOST") and not (target.kubeconfig or target.context):
         with explained(problem := "cannot use the pod's service account"):
             return Source(problem, _service_account(), target)
-    if any(map(Path.exists, files)):
+    if named and (len(named) > _LONGEST_QUOTED_PATH or "\n" in named or "{" in named):
+        raise UserError(
+            "there is no such kubeconfig. KUBECONFIG and --kubeconfig take a path, not a file's text"
+        )
+    if any(map(os.path.exists, files)):
         raise UserError(f"{problem}: it is empty")
     if named:
         raise UserError(f"{problem}: no such file")

@@ -8,8 +8,8 @@ import numpy as np
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Mask, Vector
+from scheduler.model.figures import noun, told_apart
 from scheduler.model.policy import MissingLimits, NodePool
-from scheduler.rules.figures import figure, noun
 from scheduler.rules.pools import only_in, pools, usable
 from scheduler.rules.rule import Attempt, Check, Filter, Room, Scope
 
@@ -44,10 +44,8 @@ def _within_ratio(attempt: Attempt, pool: NodePool, members: Mask, resource: str
     spare = np.where(members, cap - cluster.limits[resource], CEILING)
 
     def detail(slot: int) -> str:
-        total = figure(resource, cluster.limits.amount(slot, resource) + need)
-        return (
-            f"{noun(resource)} limits would total {total}, and {figure(resource, int(cap[slot]))} is allowed"
-        )
+        total, allowed = told_apart(resource, cluster.limits.amount(slot, resource) + need, int(cap[slot]))
+        return f"{noun(resource)} limits would total {total}, and {allowed} is allowed"
 
     room = Room(
         spare,

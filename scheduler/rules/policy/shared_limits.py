@@ -1,26 +1,58 @@
 """`clusterResources` and `budgets`: counters that belong to no node."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cache.changes import Change
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Vector
 from scheduler.cache.peers import PodQuery
 from scheduler.cache.presence import Crowd
+from scheduler.model.figures import shortage
 from scheduler.model.policy import Budget
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING
-from scheduler.rules.figures import shortage
 from scheduler.rules.rule import Attempt, Check, Filter, Room, Scope
 
 
-def cluster_resource_checks(attempt: Attempt) -> Iterator[Check]:
-    cluster = attempt.cluster
+class SharedCounter(NamedTuple):
+    budget: Budget | None
+    """None for one of `clusterResources`."""
+    resource: str
+    limit: int
+    used: int
+
+
+def counters_of(cluster: Cluster, namespace: str) -> list[SharedCounter]:
+    return [*_supplies(cluster), *_budgets(cluster, namespace)]
+
+
+def share_of(cluster: Cluster, counter: SharedCounter, pod: PodRecord) -> int:
+    covered = counter.budget is None or counter.budget in cluster.shared.budgets_of(pod.namespace)
+    return pod.demand.requests.get(counter.resource, 0) if covered else 0
+
+
+def title(budget: str | None, resource: str) -> str:
+    return f"the {resource} of budget {budget}" if budget else f"the cluster's supply of {resource}"
+
+
+def _supplies(cluster: Cluster) -> Iterator[SharedCounter]:
     for resource, limit in cluster.policy.cluster_resources.items():
-        if resource in attempt.pod.demand.requests:
-            reason = f"node(s) would exceed the cluster's supply of {resource}"
-            yield from _within(attempt, resource, limit, cluster.shared.total[resource], reason, None)
+        yield SharedCounter(None, resource, limit, cluster.shared.total[resource])
+
+
+def _budgets(cluster: Cluster, namespace: str) -> Iterator[SharedCounter]:
+    for budget in cluster.shared.budgets_of(namespace):
+        for resource, limit in budget.requests.items():
+            yield SharedCounter(budget, resource, limit, cluster.shared.by_budget[budget.name][resource])
+
+
+def cluster_resource_checks(attempt: Attempt) -> Iterator[Check]:
+    for counter in _supplies(attempt.cluster):
+        yield from _within(attempt, counter)
 
 
 def budget_checks(attempt: Attempt) -> Iterator[Check]:
@@ -29,29 +61,18 @@ def budget_checks(attempt: Attempt) -> Iterator[Check]:
         yield Check.of_pod(
             attempt, f'namespace "{namespace}" has not been seen yet, so its budgets are unknown'
         )
-    for budget in cluster.shared.budgets_of(namespace):
-        yield from _within_budget(attempt, budget)
+    for counter in _budgets(cluster, namespace):
+        yield from _within(attempt, counter)
 
 
-def _within_budget(attempt: Attempt, budget: Budget) -> Iterator[Check]:
-    shared = attempt.cluster.shared
-    for resource, limit in budget.requests.items():
-        if resource in attempt.pod.demand.requests:
-            reason = f"node(s) would exceed the {resource} of budget {budget.name}"
-            yield from _within(
-                attempt, resource, limit, shared.by_budget[budget.name][resource], reason, budget
-            )
-
-
-def _within(
-    attempt: Attempt, resource: str, limit: int, used: int, reason: str, budget: Budget | None
-) -> Iterator[Check]:
+def _within(attempt: Attempt, counter: SharedCounter) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
-    need = pod.demand.requests[resource]
-
-    def amount(other: PodRecord) -> int:
-        covered = budget is None or budget in cluster.shared.budgets_of(other.namespace)
-        return other.demand.requests.get(resource, 0) if covered else 0
+    budget, resource, limit, used = counter
+    if not (need := pod.demand.requests.get(resource, 0)):
+        return
+    name = budget.name if budget else None
+    limit = attempt.profile.raised.get((name, resource), limit)
+    amount = partial(share_of, cluster, counter)
 
     def at_most(crowd: Crowd) -> Vector:
         if budget is None:
@@ -69,6 +90,7 @@ def _within(
         room = Room(
             slack, 0, lambda other, _: amount(other) if other.placed else 0, total=at_most, shared=True
         )
+        reason = f"node(s) would exceed {title(name, resource)}"
         check = Check.of_room(room, reason, lambda _: shortage(resource, need, free))
         check.resolvable = need <= limit
         if need <= limit - used:

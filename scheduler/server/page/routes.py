@@ -1,8 +1,7 @@
-"""The page's files and data, for a browser on this machine only."""
+"""The page's files, and its data."""
 
 import hashlib
-import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from importlib import resources
 from typing import Any
 
@@ -10,9 +9,13 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from scheduler.kube.loopback import is_loopback
-from scheduler.server.page import details, summary
+from scheduler.server.page.access import local_only, only_with
+from scheduler.server.page.node_map import MapChoice
+from scheduler.server.page.panels.budget import budget_panel
+from scheduler.server.page.panels.node import node_panel
+from scheduler.server.page.panels.pod import pod_panel
 from scheduler.server.page.source import Source
+from scheduler.server.page.summary import summary
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -27,43 +30,35 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _CONTENT_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_HOST_HEADER = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]+))(?::[0-9]{1,5})?")
+
+_Query = Mapping[str, str]
 
 
-def page_app(source: Source) -> web.Application:
-    async def cluster(request: web.Request) -> Any:
-        query = request.query
-        return await summary.summary(
-            source, query.get("resource", ""), query.get("group", ""), query.get("find", "")
-        )
+def page_app(source: Source, secret: str) -> web.Application:
+    async def cluster(query: _Query) -> Any:
+        choice = MapChoice(*(query.get(name, "") for name in MapChoice._fields))
+        return await summary(source, choice, query.get("find", ""))
 
-    async def node(request: web.Request) -> Any:
-        return details.node(source, request.query.get("name", ""))
+    async def node(query: _Query) -> Any:
+        return node_panel(source.cluster, query.get("name", ""), query.get("resource", ""))
 
-    async def pod(request: web.Request) -> Any:
-        return details.pod(source, request.query.get("name", ""))
+    async def pod(query: _Query) -> Any:
+        return await pod_panel(source, query.get("name", ""))
 
-    app = web.Application(middlewares=[_local_only])
+    async def budget(query: _Query) -> Any:
+        return await budget_panel(source, query.get("name", ""))
+
+    data = web.Application(middlewares=[only_with(secret)])
+    for build in (cluster, node, pod, budget):
+        data.router.add_get(f"/{build.__name__}", _data(source, build))
+    app = web.Application(middlewares=[local_only])
     app.on_response_prepare.append(_add_headers)
-    for name, build in {"cluster": cluster, "node": node, "pod": pod}.items():
-        app.router.add_get(f"/api/{name}", _data(build))
+    app.add_subapp("/api/", data)
     for file in (resources.files(__package__) / "static").iterdir():
         if content_type := _CONTENT_TYPES.get(file.name.rpartition(".")[2]):
             path = "/" if file.name == "index.html" else f"/{file.name}"
             app.router.add_get(path, _file(file.read_bytes(), content_type))
     return app
-
-
-@web.middleware
-async def _local_only(request: web.Request, handler: Handler) -> web.StreamResponse:
-    # Any port will do, so that an SSH tunnel works.
-    host = _HOST_HEADER.fullmatch(request.headers.get("Host", ""))
-    if not (host and is_loopback(host[1] or host[2])):
-        raise web.HTTPForbidden(text="This page answers only to localhost or a loopback address.\n")
-    # Another site may link to the page, but may not set it to work.
-    if request.path != "/" and request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
-        raise web.HTTPForbidden(text="This page answers no other site's requests.\n")
-    return await handler(request)
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -77,14 +72,15 @@ def _file(body: bytes, content_type: str) -> Handler:
     return handle
 
 
-def _data(build: Callable[[web.Request], Awaitable[Any]]) -> Handler:
+def _data(source: Source, build: Callable[[_Query], Awaitable[Any]]) -> Handler:
     """The page polls, and is told when there is nothing new to draw. An object that is gone is `null`."""
 
     async def handle(request: web.Request) -> web.Response:
-        body = msgspec.json.encode(await build(request))
+        body = msgspec.json.encode(await build(request.query))
         tag = f'"{hashlib.blake2b(body, digest_size=12).hexdigest()}"'
+        headers = {"ETag": tag, "Figures-Age": f"{source.age:.1f}"}
         if request.headers.get("If-None-Match") == tag:
-            return web.Response(status=304, headers={"ETag": tag})
-        return web.Response(body=body, content_type="application/json", headers={"ETag": tag})
+            return web.Response(status=304, headers=headers)
+        return web.Response(body=body, content_type="application/json", headers=headers)
 
     return handle

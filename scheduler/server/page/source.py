@@ -1,8 +1,10 @@
 """The engine behind the page: it follows the cluster, and is never asked to decide."""
 
+import asyncio
 import random
 import time
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 from cachetools import LRUCache
@@ -12,9 +14,12 @@ from scheduler.controller.feed import Feed
 from scheduler.controller.policy_store import POLICY_KIND
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
-from scheduler.kube.client import ApiClient
+from scheduler.kube.client import ApiClient, Lane, NoReply
 from scheduler.kube.resources import NODES, PODS, SCHEDULING_POLICIES
 from scheduler.model.policy import Policy
+
+_PULSE_SECONDS = 2.0
+_PULSE_PATIENCE = 10.0
 
 
 class Source:
@@ -22,8 +27,9 @@ class Source:
         self, api: ApiClient, server: str, scheduler_name: str, policy: Policy | None, namespace: str | None
     ) -> None:
         self.server = server
-        # If set, only its waiting pods and gangs are listed.
-        self.namespace = namespace
+        # If set, only its pods and gangs are listed.
+        self.namespace, self.prefix = namespace, f"{namespace}/" if namespace else ""
+        self._api, self._current_at = api, time.monotonic()
         # It takes every scheduler's pods, so that its queue holds all that wait.
         self.engine = Engine(scheduler_name, clock=time.monotonic, rng=random.Random(0), takes=lambda _: True)
         self.cluster = self.engine.cluster
@@ -34,6 +40,26 @@ class Source:
         # As in the other commands that only read.
         dispensable = {*KINDS, POLICY_KIND} - {NODES.kind, PODS.kind}
         self.feed = Feed(api, self.engine, follow_policy=policy is None, dispensable=dispensable)
+
+    @property
+    def age(self) -> float:
+        """The seconds since the cache was last known to be current."""
+        return time.monotonic() - self._current_at
+
+    async def take_pulse(self) -> None:
+        """A quiet watch looks like a frozen server for half a minute. This tells them apart in seconds."""
+        self._current_at = time.monotonic()
+        while True:
+            with suppress(NoReply):
+                reply = await self._api.send("GET", "/version", lane=Lane.READ, timeout=_PULSE_PATIENCE)
+                if self.feed.live and reply.status < 500:
+                    self._current_at = time.monotonic()
+            await asyncio.sleep(_PULSE_SECONDS)
+
+    def follow_nominations(self) -> None:
+        """An engine reads a nomination only when it first sees the pod, as it makes later ones itself."""
+        for waiting in self.engine.queue.entries:
+            self.engine.follow_nomination(waiting)
 
     @property
     def caveats(self) -> list[str]:

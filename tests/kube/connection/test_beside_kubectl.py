@@ -46,6 +46,7 @@ ALIKE = {
     "token file, beside its own kubeconfig": {"user": {"tokenFile": "token"}},
     "token file over token": {"user": {"tokenFile": "token", "token": "old"}},
     "token, while its file is missing": {"user": {"tokenFile": "gone", "token": "old"}},
+    "token, while its file is empty": {"user": {"tokenFile": "/dev/null", "token": "old"}},
     "password": {"user": {"username": "u", "password": "p:ä"}},
     "certificate": {"user": CERTIFICATE},
     "certificate and token": {"user": CERTIFICATE | {"token": "t"}},
@@ -62,6 +63,12 @@ ALIKE = {
         "cluster": {"extensions": EXTENSIONS, "tls-server-name": FAR_HOST, "proxy-url": "http://PROXY"},
     },
     "plugin told of a bare cluster": {"user": {"exec": EXEC | {"provideClusterInfo": True}}},
+    "plugin with a PATH of its own": {
+        "user": {
+            "exec": EXEC
+            | {"command": "env", "args": ["home/bin/login"], "env": [{"name": "PATH", "value": "/none"}]}
+        }
+    },
     "plugin and impersonation": {"user": {"exec": EXEC, "as": "bo"}},
     "token over plugin": {"user": {"exec": EXEC, "token": "t"}},
     "password over plugin": {"user": {"exec": EXEC, "username": "u", "password": "p"}},

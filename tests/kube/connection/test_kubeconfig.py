@@ -1,5 +1,6 @@
 """How kubeconfigs are found and merged, and each way for one to be wrong."""
 
+import base64
 import json
 import os
 import pty
@@ -43,9 +44,12 @@ SAVED = {
     "byte-order mark": AS_YAML.encode("utf-8-sig"),
     "UTF-16 from PowerShell": AS_YAML.replace("\n", "\r\n").encode("utf-16"),
     "JSON with tabs": json.dumps(json.loads(config()), indent="\t"),
+    "a stray namespace": config(
+        contexts=[{"name": "a", "context": {"cluster": "a", "user": "a"}, "namespace": "x"}]
+    ),
     "a repeated key": f"current-context: b\n{AS_YAML}",
     "a broken user that is not used": config(
-        users=[{"name": "a", "user": {"token": "t"}}, {"user": {"x": 1}}]
+        users=[{"name": "a", "user": {"token": "t"}}, {"user": {"x": 1}}, {}]
     ),
 }
 
@@ -73,7 +77,14 @@ BROKEN = {
     "unknown cluster": (config(clusters=[]), 'no cluster "a"'),
     "unknown user": (config(users=[]), 'no user "a"'),
     "two users of one name": (config(users=[{"name": "a"}] * 2), 'two users named "a"'),
-    "token out of place": (config(users=[{"name": "a", "token": "secret"}]), "`token` beside `user`"),
+    "token out of place": (
+        config(users=[{"name": "a", "token": "secret"}]),
+        "`token`, which counts only inside",
+    ),
+    "impersonation in the context": (
+        config(contexts=[{"name": "a", "context": {"cluster": "a", "user": "a", "as": "x"}}]),
+        "`as`, which counts only inside",
+    ),
     "misspelt impersonation": (config(user={"token": "secret", "as-user": "x"}), "unknown field `as-user`"),
     "groups as text": (config(user={"as": "x", "as-groups": "secret"}), "as-groups"),
     "expired id-token": (config(user=EXPIRED), "Any call by kubectl renews it"),
@@ -110,6 +121,14 @@ def test_a_broken_kubeconfig_gets_one_line_that_names_the_cause(load, text, caus
 def test_an_unset_variable_after_as_is_no_way_to_full_rights(load):
     with pytest.raises(UserError, match="cannot be empty"):
         load(config(), as_user="")
+
+
+@pytest.mark.parametrize("text", [AS_YAML, config(), base64.b64encode(config().encode()).decode()])
+def test_a_kubeconfigs_text_in_place_of_its_path_is_not_quoted(monkeypatch, text):
+    monkeypatch.setenv("KUBECONFIG", text)
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    with pytest.raises(UserError, match=r"^there is no such kubeconfig\. .* not a file's text$"):
+        load_credentials(Target())
 
 
 def test_no_kubeconfig_anywhere(monkeypatch, tmp_path):

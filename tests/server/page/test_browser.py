@@ -9,11 +9,19 @@ import yaml
 from playwright.sync_api import expect
 
 from scheduler.cache.gangs import GROUP_LABEL, MINIMUM_LABEL, NAME_LABEL
+from tests.server.page.locators import cell, cells, expect_cell, visit
 from tests.support.objects import ZONE, namespace, node, pod, policy
 from tests.support.proxy import EVERYTHING, Proxy
 
 GPU = "nvidia.com/gpu"
 MARKUP = '<img src="/x" onerror="document.title=1"><b id="bold">&amp;</b>'
+# The spread of brightness in the middle of a screenshot, from 0 to 255.
+CONTRAST = """async (bytes) => {
+    const context = new OffscreenCanvas(14, 14).getContext("2d");
+    context.drawImage(await createImageBitmap(new Blob([new Uint8Array(bytes)])), 0, 0);
+    const greens = context.getImageData(3, 3, 8, 8).data.filter((_, index) => index % 4 === 1);
+    return Math.max(...greens) - Math.min(...greens);
+}"""
 POLICY_CRD = Path(__file__).parents[3] / "manifests/base/policy-crd.yaml"
 
 
@@ -30,7 +38,15 @@ SCENE = [
     *(node(f"a{i}", labels={ZONE: "east"}) for i in range(10)),
     node("b0", labels={ZONE: "west"}, unschedulable=True),
     node("gpu", resources={GPU: 4}, labels={ZONE: "west", "tier": "dear"}),
-    pod("web", "2", "4Gi", limits={"cpu": 3, "memory": "10Gi"}, node="a1", namespace="shop"),
+    pod(
+        "web",
+        "2",
+        "4Gi",
+        limits={"cpu": 3, "memory": "10Gi"},
+        node="a1",
+        namespace="shop",
+        labels={"app": "Store"},
+    ),
     pod("logs", "1", "1Gi", node="a1", metadata=owned_by("DaemonSet", "logs")),
     *(pod(f"large-{i}", "5", metadata=owned_by("ReplicaSet", "large")) for i in range(3)),
     pod("small", "1", scheduler="default-scheduler"),
@@ -58,7 +74,7 @@ def ui(browser, link, start_ui):
 
 @pytest.fixture
 def shown(page, ui):
-    page.goto(ui.url)
+    page.goto(ui.link)
     expect(cells(page)).to_have_count(12)
     return page
 
@@ -75,19 +91,6 @@ def added(module_cluster):
                 module_cluster.delete(each["kind"], each["metadata"]["name"])
 
     return add
-
-
-def cells(page):
-    return page.locator("#map [role=option]")
-
-
-def cell(page, name):
-    return page.locator(f"#map [data-name='{name}']")
-
-
-def expect_cell(page, name, label, level):
-    expect(cell(page, name)).to_have_accessible_name(f"{name}: {label}")
-    expect(cell(page, name)).to_have_attribute("data-level", level)
 
 
 def test_the_map_is_coloured_by_requests_or_limits_of_any_resource(shown):
@@ -131,10 +134,108 @@ def test_a_node_shows_its_pods(shown):
     expect(panel.locator(".verdict")).to_contain_text("bound to node a1")
 
 
-def test_a_narrow_window_shows_the_node_that_was_opened(shown):
-    shown.set_viewport_size({"width": 700, "height": 560})
+def is_uncovered(locator):
+    return locator.evaluate(
+        """(element) => {
+            const { left, right, top, bottom } = element.getBoundingClientRect();
+            const isOnTop = (y) => element.contains(document.elementFromPoint((left + right) / 2, y));
+            return isOnTop(top + 1) && isOnTop(bottom - 1);
+        }"""
+    )
+
+
+def test_in_a_narrow_window_the_panel_covers_neither_the_cursor_nor_the_footer(shown):
+    shown.set_viewport_size({"width": 500, "height": 600})
     cell(shown, "a1").click()
     expect(shown.locator("#panel h2")).to_be_in_viewport()
+    for key in ("Shift", "ArrowDown", "ArrowDown", "End", "Home"):
+        shown.keyboard.press(key)
+        assert all(is_uncovered(shown.locator(each)) for each in ("[data-cursor]", "#readout", ".legend")), (
+            key
+        )
+
+
+@pytest.mark.parametrize("width", [1440, 700])
+def test_a_double_click_opens_the_node_that_was_under_it(shown, width):
+    shown.set_viewport_size({"width": width, "height": 560})
+    cell(shown, "a9" if width < 1100 else "a4").dblclick()
+    expect(shown.locator("#panel h2")).to_have_text("a9" if width < 1100 else "a4")
+    expect(shown.locator("[data-cursor]")).to_have_attribute("aria-selected", "true")
+
+
+def test_find_reaches_placed_pods_labels_reasons_and_budgets(shown, added):
+    hits, title = shown.locator("#hits b"), shown.locator("#panel h2")
+
+    def find(text, *keys):
+        shown.keyboard.press("/")
+        shown.keyboard.type(text)
+        for key in keys:
+            shown.keyboard.press(key)
+
+    find("shop/web", "Enter")
+    expect(title).to_have_text("shop/web")
+    expect(cells(shown)).to_have_text([re.compile("a1")])
+    find("app=store")
+    expect(shown.get_by_label("Find")).to_have_value("app=store")
+    expect(shown.locator("#hits small")).to_have_text(["on a1, app=Store"])
+    shown.keyboard.press("Escape")
+    shown.keyboard.press("Escape")
+    find("shop")
+    expect(hits).to_have_text(["shop", "shop/web"])
+    shown.keyboard.press("ArrowDown")
+    shown.keyboard.press("Enter")
+    expect(shown.locator("#panel .kind")).to_have_text("budget")
+    condition = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": "Unschedulable",
+        "message": "Insufficient cpu",
+    }
+    with added(pod("odd", "9", status={"conditions": [condition]})):
+        for text in ("unschedulable", "insufficient CPU"):
+            find(text)
+            expect(hits).to_have_text(["default/odd"])
+            hits.click()
+        expect(title).to_have_text("default/odd")
+
+
+def test_back_reopens_the_last_panel_and_a_link_needs_no_namespace(page, ui, added):
+    title = visit(page, ui, "pod=web").locator("h2")
+    expect(title).to_have_text("shop/web")
+    cell(page, "a2").click()
+    page.get_by_label("Sort").select_option("load")
+    page.keyboard.press("Escape")
+    for expected in ("a2", "shop/web"):
+        page.go_back()
+        expect(title).to_have_text(expected)
+    with added(pod("web")):
+        expect(page.locator("#details button")).to_have_text(["default/web", "shop/web"])
+
+
+def test_selected_text_outlives_an_update(shown, added):
+    cell(shown, "a1").click()
+    for selector, text in (("#panel tbody button >> nth=0", "shop/web"), ("#map h2 >> nth=0", "east")):
+        shown.locator(selector).evaluate("(each) => getSelection().selectAllChildren(each)")
+        with added(pod("larger", "2500m", node="a1")):
+            expect(shown.locator("#panel tbody tr")).to_have_count(3)
+        expect(shown.locator("#panel tbody tr")).to_have_count(2)
+        assert shown.evaluate("getSelection().toString()").startswith(text)
+
+
+def test_a_very_long_resource_name_does_not_stretch_the_totals(shown, added):
+    before = shown.locator("#resources").bounding_box()["height"]
+    with added(node("odd", resources={f"{'.'.join(['long' * 15] * 4)}/{'name' * 15}": 1})):
+        expect(shown.locator("#resources label")).to_have_count(5)
+        assert shown.locator("#resources").bounding_box()["height"] == before
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_cordoned_nodes_stripes_show_at_every_level(shown, scheme):
+    shown.emulate_media(color_scheme=scheme)
+    sample = shown.locator(".legend .cordoned")
+    for level in ("0", "3", "4", "5", "over"):
+        sample.evaluate("(each, level) => (each.dataset.level = level)", level)
+        assert shown.evaluate(CONTRAST, list(sample.screenshot())) > 40, level
 
 
 def test_waiting_pods_are_explained(shown):
@@ -156,8 +257,8 @@ def test_gangs_and_budgets(shown):
     expect(shown.locator("#gangs button")).to_have_text(
         [
             re.compile("^default/missinginvalidPodGroup default/missing was not found"),
-            "default/trainwaiting0 started, 3 waiting, minimum 3",
-            "default/runningstarted1 started, 0 waiting, minimum 1",
+            "default/trainwaiting0 started, 3 waiting, minimum 36 nvidia.com/gpu in all",
+            "default/runningstarted1 started, 0 waiting, minimum 1no resources in all",
         ]
     )
     shown.locator("#gangs").get_by_text("default/train").click()
@@ -179,15 +280,15 @@ def test_the_keyboard_reaches_everything(shown):
     press("/", "Tab", "ArrowRight", "Tab", "ArrowRight")
     expect(cell(shown, "a0")).to_have_accessible_name(re.compile("Memory limits"))
     press("Tab", "Tab", "Tab")
-    # Eight cells make a row.
+    # Seven cells make a row.
     steps = [
         ("Home", "a0"),
         ("ArrowRight", "a1"),
-        ("ArrowDown", "a9"),
+        ("ArrowDown", "a8"),
         ("ArrowDown", "gpu"),
         ("ArrowDown", "gpu"),
     ]
-    steps += [("ArrowLeft", "b0"), ("ArrowUp", "a8"), ("PageDown", "b0"), ("ArrowLeft", "a9"), ("End", "gpu")]
+    steps += [("ArrowLeft", "b0"), ("ArrowUp", "a7"), ("PageDown", "b0"), ("ArrowLeft", "a9"), ("End", "gpu")]
     for key, name in steps:
         press(key)
         at(name)

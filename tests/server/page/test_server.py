@@ -10,7 +10,10 @@ import urllib3
 from click.testing import CliRunner
 
 from scheduler.cli.main import main
-from scheduler.server.page.summary import LONGEST_LIST, summary
+from scheduler.server.page.names import short_names
+from scheduler.server.page.node_map import MapChoice, node_map
+from scheduler.server.page.summary import summary
+from scheduler.server.page.waiting import LONGEST_LIST
 from tests.support.accounts import account, edited_kubeconfig, rule
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, node, pod, policy
@@ -32,15 +35,18 @@ def ui(module_cluster, start_ui, tmp_path_factory):
 
 
 def ask(ui, path="api/cluster", method="GET", **headers):
+    headers["Authorization"] = f"Bearer {ui.secret}"
     return urllib3.request(method, ui.url + path, headers=headers, retries=False, timeout=60)
+
+
+def names_on(data):
+    return [each[0] for group in data["map"]["groups"] for each in group["nodes"]]
 
 
 def test_it_needs_only_to_read_and_takes_a_policy_file(ui):
     data = ask(ui).json()
-    assert data["live"] and data["nodes"]["name"] == ["a"]
-    assert data["sharedLimits"] == [
-        {"budget": None, "resource": "example.com/license", "requests": 0, "limit": 5}
-    ]
+    assert data["live"] and names_on(data) == ["a"]
+    assert [(each["name"], each["share"]) for each in data["budgets"]] == [("example.com/license", "0 of 5")]
 
 
 @pytest.mark.parametrize("path", ["", "api/cluster", "main.js"])
@@ -89,7 +95,9 @@ def test_unchanged_data_is_not_sent_again(ui):
     assert ask(ui, **{"If-None-Match": '"other"'}).status == 200
 
 
-@pytest.mark.parametrize("path", ["api/node", "api/pod?name=a/b/c", "api/node?name=%ff%00"])
+@pytest.mark.parametrize(
+    "path", ["api/node", "api/pod?name=a/b/c", "api/pod?name=gone", "api/budget", "api/node?name=%ff%00"]
+)
 def test_what_does_not_exist_is_null(ui, path):
     assert ask(ui, path).json() is None
 
@@ -151,7 +159,7 @@ def test_an_unreachable_cluster_is_named(module_cluster, start_ui):
 def test_it_does_without_the_kinds_that_it_may_not_list(ui, module_cluster, start_ui):
     narrow = start_ui(kubeconfig_of(module_cluster, "narrow", rule("list watch", "pods nodes")))
     data = ask(narrow).json()
-    assert data["live"] and data["nodes"]["name"] == ["a"]
+    assert data["live"] and names_on(data) == ["a"]
     assert "persistentvolumes" in data["warning"] and "schedulingpolicies" in data["warning"]
     assert f"Warning: {data['warning']}" in narrow.process.log()
     assert ask(ui).json()["warning"] == ""
@@ -175,10 +183,45 @@ def test_a_large_cluster_is_summed_up_without_its_placed_pods():
         cluster=world.cluster,
         server="",
         namespace=None,
+        prefix="",
         feed=SimpleNamespace(live=True, policy=SimpleNamespace(rejection=None)),
         warning="",
     )
-    data = asyncio.run(summary(source, "cpu", HOSTNAME, ""))
-    assert data["nodes"]["requests"] == [0] * 4999 + [1000]
-    assert (data["groupings"], data["group"]) == ([ZONE], "")
+    data = asyncio.run(summary(source, MapChoice(group=HOSTNAME, sort="load"), ""))
+    [group] = data["map"]["groups"]
+    assert [each[-2] for each in group["nodes"]] == ["1 of 4"] + ["0 of 4"] * 4999
+    assert (data["map"]["groupings"], data["map"]["group"]) == ([ZONE], "")
     assert (len(data["waiting"]["rows"]), data["waiting"]["more"]) == (LONGEST_LIST, 7)
+
+
+def test_three_nodes_can_be_grouped_by_their_three_zones_and_sort_by_number():
+    world = World(*(node(f"gpu-{i}", labels={ZONE: f"z{i}"}) for i in (10, 2, 1)))
+    assert [each["title"] for each in node_map(world.cluster, MapChoice(group=ZONE), None)["groups"]] == [
+        "z1",
+        "z2",
+        "z10",
+    ]
+    assert names_on({"map": node_map(world.cluster, MapChoice(), None)}) == ["gpu-1", "gpu-2", "gpu-10"]
+
+
+SHORT_NAMES = {
+    "GKE": {
+        "gke-prod-europe-west4-general-8f1c2a3b-x7k2": "…general-8f1c2a3b-x7k2",
+        "gke-prod-europe-west4-gpu-0d9e8f7a-m2p9": "…gpu-0d9e8f7a-m2p9",
+        "control": "control",
+    },
+    "EKS": {
+        "ip-10-0-1-23.eu-west-1.compute.internal": "ip-10-0-1-23",
+        "ip-10-0-1-4.eu-west-1.compute.internal": "ip-10-0-1-4",
+    },
+    "hosts that repeat": {
+        "worker.rack-1.example.test": "…1.example.test",
+        "worker.rack-2.example.test": "…2.example.test",
+    },
+    "alone": {"gke-prod-europe-west4-general-8f1c2a3b-x7k2": "gke-prod-euro…-8f1c2a3b-x7k2"},
+}
+
+
+@pytest.mark.parametrize("names", SHORT_NAMES.values(), ids=SHORT_NAMES)
+def test_a_long_name_keeps_what_tells_it_apart(names):
+    assert short_names(list(names)) == list(names.values())

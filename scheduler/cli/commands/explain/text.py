@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from scheduler.analysis.explain import wording
 from scheduler.analysis.explain.explanation import Explanation, Outcome
 from scheduler.analysis.node_verdicts import Group, NodeVerdict
-from scheduler.analysis.suggest.suggestions import Suggestion
 from scheduler.cli import output
+from scheduler.model import figures
 
 _COLOURS = {Outcome.FITS: "green", Outcome.WAITS: "red", Outcome.PREEMPTS: "yellow", Outcome.GATED: "yellow"}
 _LEADERS = 5
@@ -16,28 +17,30 @@ _WIDTH_OF_NAMES = 50
 
 
 def show(told: Explanation, *, all_nodes: bool) -> None:
-    colour = "yellow" if told.contradicted else _COLOURS.get(told.outcome)
+    colour = "yellow" if told.contradicted or told.leaving else _COLOURS.get(told.outcome)
     output.line(f"Pod {told.namespace}/{told.name} {told.summary}.", colour=colour, bold=True)
     output.caveats(told.caveats)
     if told.outcome is Outcome.ENDED:
         return
-    output.line(f"It requests {output.amounts(told.requests) if told.requests else 'no resources'}.")
+    output.line(f"It requests {figures.requested(told.requests)}.")
+    if told.gang and told.gang.waiting > 1:
+        total = figures.requested(told.gang.requests)
+        output.line(f"The {told.gang.waiting:,} waiting members of its gang request {total} in all.")
     for note in told.notes:
         output.line(note)
     if told.victims:
-        _heading(f"{output.count(len(told.victims), 'pod')} would be evicted:")
+        _heading(f"{figures.count(len(told.victims), 'pod')} would be evicted:")
         output.line(f"  {_some(told.victims, len(told.victims) if all_nodes else _VICTIMS)}")
 
     refused = [each for each in told.nodes if not each.feasible]
-    if told.gang and told.gang.blocked and told.gang.fitting:
-        others = output.count(told.gang.fitting, "member")
-        _groups(f"With {others} placed, why no node takes {told.gang.blocked}:", told.gang.groups, all_nodes)
+    if told.gang and (lead := wording.before_blocked_member(told)):
+        _groups(f"{lead}{told.gang.blocked}:", told.gang.groups, all_nodes)
     else:
         _scores(told, all_nodes)
         if all_nodes:
             _nodes("Nodes that refuse it, the nearest miss first:", refused)
         else:
-            _groups(_why(told, len(refused)), told.groups, all_nodes)
+            _groups(f"{wording.over_refusals(told)}:", told.groups, all_nodes)
             # Otherwise the groups have shown these already.
             if len(refused) > min(len(told.groups), _GROUPS):
                 _nodes("Nearest misses:", refused[: len(told.nearest)])
@@ -45,13 +48,6 @@ def show(told: Explanation, *, all_nodes: bool) -> None:
     if told.reported:
         _heading(f"What {told.scheduler_name} last reported:")
         output.line(f"  {told.reported}")
-
-
-def _why(told: Explanation, refused: int) -> str:
-    if refused < len(told.nodes):
-        return "Why not the others:"
-    # No miss is near when something refuses the pod as a whole, and the headline has said what.
-    return "Why no node takes it:" if told.nearest else "Apart from that, why these nodes refuse it:"
 
 
 def _heading(text: str) -> None:
@@ -71,9 +67,7 @@ def _scores(told: Explanation, all_nodes: bool) -> None:
     shown = [
         each for rank, each in enumerate(feasible) if all_nodes or rank < _LEADERS or each.name == told.node
     ]
-    when = " if it were placed now" if told.outcome is Outcome.BOUND else ""
-    when = " for it alone" if told.outcome is Outcome.WAITS else when
-    _heading(f"{'Scores' if len(shown) == len(feasible) else 'Leading scores'}{when}, weighted:")
+    _heading(f"{wording.over_scores(told, len(shown))}:")
     # A node to a row would be too wide for a terminal, until there are more nodes than rules.
     rules = list(feasible[0].scores)
     if all_nodes:
@@ -88,9 +82,8 @@ def _scores(told: Explanation, all_nodes: bool) -> None:
                 names[number] = f"({number + 1})"
                 output.line(f"  {names[number]} {each.name}")
         output.table(["RULE", *names], [*by_rule, totals], indent="  ")
-    ties = sum(each.total == feasible[0].total for each in feasible)
-    if ties > 1 and told.outcome is Outcome.FITS:
-        output.line(f"  {ties:,} nodes tie for the lead, and the scheduler picks among them at random.")
+    if ties := wording.on_ties(told):
+        output.line(f"  {ties}")
 
 
 def _groups(heading: str, groups: list[Group], all_nodes: bool) -> None:
@@ -100,11 +93,12 @@ def _groups(heading: str, groups: list[Group], all_nodes: bool) -> None:
     shown = groups if all_nodes else groups[:_GROUPS]
     for group in shown:
         names = _some(group.nodes, len(group.nodes) if all_nodes else _NAMES)
-        output.line(f"  {output.count(len(group.nodes), 'node')}: {names}")
+        whose = f" (figures for {group.figures_of})" if group.figures_of else ""
+        output.line(f"  {figures.count(len(group.nodes), 'node')}: {names}{whose}")
         for detail in group.details:
             output.line(f"    - {detail}")
     if rest := sum(len(each.nodes) for each in groups[len(shown) :]):
-        output.line(f"  {output.count(rest, 'more node')} for other reasons: --all-nodes shows them.")
+        output.line(f"  {figures.count(rest, 'more node')} for other reasons: --all-nodes shows them.")
 
 
 def _nodes(heading: str, nodes: list[NodeVerdict]) -> None:
@@ -117,16 +111,7 @@ def _nodes(heading: str, nodes: list[NodeVerdict]) -> None:
 def _suggestions(told: Explanation) -> None:
     if not told.suggestions:
         return
-    whom = "the gang" if told.gang and told.gang.blocked else "it"
-    without = " with no eviction" if told.outcome is Outcome.PREEMPTS else ""
-    _heading(f"{'Any one of these' if told.suggestions[1:] else 'This'} would make {whom} fit{without}:")
-    for suggestion in told.suggestions:
-        output.line(f"  - {suggestion.text}. {_effect(suggestion)}")
-
-
-def _effect(suggestion: Suggestion) -> str:
-    if suggestion.node is None:
-        return f"It then starts on {output.count(suggestion.node_count, 'node')}."
-    if suggestion.node_count == 1:
-        return f"It then fits {suggestion.node}."
-    return f"It then fits {suggestion.node} and {output.count(suggestion.node_count - 1, 'other node')}."
+    _heading(f"{wording.over_suggestions(told)}:")
+    for each in told.suggestions:
+        before, after = wording.effect(each)
+        output.line(f"  - {each.text}. {before}{each.node or ''}{after}")

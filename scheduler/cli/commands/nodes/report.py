@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from scheduler.analysis.caveats import no_policy
 from scheduler.analysis.overview import loads
 from scheduler.analysis.overview.objections import RefusedPod, refused_pods
 from scheduler.cache.cluster import Cluster
@@ -16,6 +17,7 @@ from scheduler.files.checkers import nearest
 from scheduler.files.manifests import decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
 from scheduler.kube.connection.target import Target
+from scheduler.model import figures
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.model.workloads import DaemonSet
@@ -50,12 +52,11 @@ def report(
     engine, cluster = loaded.engine, loaded.engine.cluster
     slots = _chosen(cluster, names)
     nodes = [each for each in loads.node_views(cluster, slots) if each.memory_at_risk or not at_risk]
-    # With no policy there are only figures, and no verdict to doubt.
+    # In a cluster with no policy there are only figures, and no verdict to doubt.
+    caveats = [each for each in loaded.caveats if each != no_policy(scheduler_name)]
     refused = None
-    caveats: Sequence[str] = ()
     if policy is not None or cluster.policy != Policy():
         refused = _refused(engine, {each.name for each in nodes} if names or at_risk else None)
-        caveats = loaded.caveats
     total, shared = loads.added_up(nodes), loads.shared_limits(cluster)
     if output_format:
         data = {
@@ -63,7 +64,7 @@ def report(
             "total": total,
             "sharedLimits": shared,
             "refusedPods": refused or [],
-            "caveats": list(caveats),
+            "caveats": caveats,
         }
         output.data(msgspec.to_builtins(data), output_format)
     elif nodes:
@@ -82,11 +83,13 @@ def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
         engine.observe(decoded(manifest.body, DaemonSet, manifest))
     cluster = engine.cluster
     if workloads := sum(len(inputs.of_kind(kind)) for kind in WORKLOAD_KINDS if kind != "Pod"):
-        output.note(f"Making no pods for {output.count(workloads, 'workload')}: `loadline plan` does that")
+        output.note(f"Making no pods for {figures.count(workloads, 'workload')}: `loadline plan` does that")
     for slot, pods in cluster.pods_on.items():
         if slot not in cluster.nodes.records:
             node = cluster.slots.names[slot]
-            output.warn(f"leaving out {output.count(len(pods), 'pod')} on {node!r}, which is not a node here")
+            output.warn(
+                f"leaving out {figures.count(len(pods), 'pod')} on {node!r}, which is not a node here"
+            )
     return loaded
 
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from scheduler.analysis.overview.loads import Load, NodeView, SharedLimit
 from scheduler.analysis.overview.objections import RefusedPod
 from scheduler.cli import output
-from scheduler.model.quantity import CPU, MEMORY, PODS, is_bytes
-from scheduler.rules.figures import figure
+from scheduler.model.figures import count, figure, with_percent
+from scheduler.model.quantity import CPU, MEMORY, PODS
 
 _BAR_CELLS = 20
 _LONGEST_LIST = 20
-_UNITS = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _HEADERS = ("NODE", "RESOURCE", "LOAD", "REQUESTS", "LIMITS", "ALLOCATABLE", "ADD-ONS", "NOTES")
 _LEGEND = "@ add-ons   # other requests   = limits   . free   > limits beyond allocatable"
 
@@ -51,6 +50,7 @@ def _bar(load: Load) -> str:
 def _node_rows(node: NodeView) -> Iterator[list[str]]:
     for resource, load in node.resources.items():
         notes = {
+            "not ready": node.not_ready and resource == PODS,
             "cordoned": node.cordoned and resource == PODS,
             "overcommitted": load.requests > load.allocatable,
             "at risk": node.memory_at_risk and resource == MEMORY,
@@ -64,10 +64,10 @@ def _row(name: str, resource: str, load: Load, notes: list[str]) -> list[str]:
         name,
         resource,
         _bar(load),
-        _share(resource, load.requests, load.allocatable),
-        "-" if resource == PODS else _share(resource, load.limits, load.allocatable),
-        _figure(resource, load.allocatable),
-        _share(resource, load.add_ons, load.allocatable),
+        with_percent(resource, load.requests, load.allocatable),
+        "-" if resource == PODS else with_percent(resource, load.limits, load.allocatable),
+        figure(resource, load.allocatable),
+        with_percent(resource, load.add_ons, load.allocatable),
         ", ".join(notes),
     ]
 
@@ -77,31 +77,15 @@ def _shared_row(each: SharedLimit) -> list[str]:
         each.budget or "(cluster)",
         each.resource,
         _bar(Load(each.limit, each.requests, each.requests, 0, 0)),
-        _share(each.resource, each.requests, each.limit),
-        _figure(each.resource, each.limit),
+        with_percent(each.resource, each.requests, each.limit),
+        figure(each.resource, each.limit),
     ]
-
-
-def _figure(resource: str, amount: int) -> str:
-    """Bytes are rounded to the largest unit, so that a column of them can be compared by eye."""
-    power = min((amount.bit_length() - 1) // 10, len(_UNITS))
-    if not is_bytes(resource) or power < 1:
-        return figure(resource, amount)
-    return f"{amount / 1024**power:.1f}".removesuffix(".0") + _UNITS[power - 1]
-
-
-def _share(resource: str, amount: int, whole: int) -> str:
-    if not whole:
-        return _figure(resource, amount)
-    # Rounded away from 100%, which then means exactly full.
-    percent = amount * 100 // whole if amount <= whole else -(-amount * 100 // whole)
-    return f"{_figure(resource, amount)} ({percent}%)"
 
 
 def _show_memory_risk(nodes: list[NodeView], unbounded_pods: int) -> None:
     output.line()
     if nodes:
-        heading = f"{output.count(len(nodes), 'node')} at risk of running out of memory:"
+        heading = f"{count(len(nodes), 'node')} at risk of running out of memory:"
         output.line(heading, colour="red", bold=True)
     else:
         output.line("No node's memory limits exceed its allocatable.", colour="green")
@@ -109,13 +93,11 @@ def _show_memory_risk(nodes: list[NodeView], unbounded_pods: int) -> None:
     worst_first = sorted(loads, key=lambda name: -loads[name].limits / max(loads[name].allocatable, 1))
     for name in worst_first[:_LONGEST_LIST]:
         limits, allocatable = loads[name].limits, loads[name].allocatable
-        share = _share(MEMORY, limits, allocatable)
-        output.line(f"  {name}: limits {share}, allocatable {_figure(MEMORY, allocatable)}")
+        share = with_percent(MEMORY, limits, allocatable)
+        output.line(f"  {name}: limits {share}, allocatable {figure(MEMORY, allocatable)}")
     _show_remainder(len(nodes), "--at-risk")
     if unbounded_pods:
-        output.line(
-            f"{output.count(unbounded_pods, 'pod')} without a memory limit can use more than is shown."
-        )
+        output.line(f"{count(unbounded_pods, 'pod')} without a memory limit can use more than is shown.")
 
 
 def _show_refused(pods: Sequence[RefusedPod]) -> None:
@@ -124,8 +106,8 @@ def _show_refused(pods: Sequence[RefusedPod]) -> None:
         output.line("The policy would refuse no pod.", colour="green")
         return
     rules = Counter(rule for pod in pods for rule in dict.fromkeys(each.rule for each in pod.reasons))
-    by_rule = ", ".join(f"{rule} {count:,}" for rule, count in rules.most_common())
-    heading = f"The policy would refuse {output.count(len(pods), 'pod')} ({by_rule}). It evicts none."
+    by_rule = ", ".join(f"{rule} {number:,}" for rule, number in rules.most_common())
+    heading = f"The policy would refuse {count(len(pods), 'pod')} ({by_rule}). It evicts none."
     output.line(heading, colour="yellow", bold=True)
     rows = (
         (f"{pod.namespace}/{pod.name}", pod.node or "(waiting)", each.message)
@@ -136,6 +118,6 @@ def _show_refused(pods: Sequence[RefusedPod]) -> None:
     _show_remainder(len(pods), "-o json")
 
 
-def _show_remainder(count: int, flag: str) -> None:
-    if count > _LONGEST_LIST:
-        output.line(f"  and {count - _LONGEST_LIST:,} more, which {flag} lists")
+def _show_remainder(total: int, flag: str) -> None:
+    if total > _LONGEST_LIST:
+        output.line(f"  and {total - _LONGEST_LIST:,} more, which {flag} lists")

@@ -10,6 +10,7 @@ from scheduler.cli.commands.plan.report import Added
 from scheduler.cli.sources.inputs import Inputs
 from scheduler.files.checkers import nearest
 from scheduler.files.workloads import WORKLOAD_KINDS
+from scheduler.model import figures
 from scheduler.model.errors import UserError
 from scheduler.model.node import ZONE_LABEL
 
@@ -55,7 +56,7 @@ def _note_placed(inputs: Inputs, nodes: Collection[str]) -> None:
         if (name := each.body["spec"]["nodeName"]) not in nodes:
             raise UserError(f"{each}: spec.nodeName: there is no node {name!r}")
     if placed:
-        output.note(f"Taking {output.count(len(placed), 'pod')} with a nodeName to be running there already")
+        output.note(f"Taking {figures.count(len(placed), 'pod')} with a nodeName to be running there already")
 
 
 def _without(snapshot: Snapshot, drain: Sequence[str], zones: Sequence[str]) -> Snapshot:
@@ -73,6 +74,6 @@ def _without(snapshot: Snapshot, drain: Sequence[str], zones: Sequence[str]) -> 
         if isinstance(each, Wanted) and each.moved_from and not each.pod.owner
     ]
     if bare:
-        others = f" and {output.count(len(bare) - 1, 'other')}" if bare[1:] else ""
+        others = f" and {figures.count(len(bare) - 1, 'other')}" if bare[1:] else ""
         output.warn(f"no controller would create {bare[0]}{others} again")
     return after

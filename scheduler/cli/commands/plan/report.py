@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler.analysis.caveats import on_reported_waits
 from scheduler.analysis.plan.planner import Placement
 from scheduler.cli import output
+from scheduler.model import figures
 from scheduler.model.meta import Body
 
 # What follows this in a scheduler's message is about preemption, and rarely the point.
@@ -54,7 +55,7 @@ def show(
                 f"{each.pod.key} is preempted from {each.moved_from} by {each.preempted_by}.", colour="yellow"
             )
     if added and added.nodes:
-        output.line(f"Add {output.count(added.nodes, 'node')} like {added.like}.", bold=True)
+        output.line(f"Add {figures.count(added.nodes, 'node')} like {added.like}.", bold=True)
     elif added:
         output.line(
             f"More nodes like {added.like} would not help." if waiting else "No more nodes are needed.",
@@ -73,7 +74,7 @@ def _contradictions(placements: Sequence[Placement], added: Added | None) -> lis
 
 def _verdict(pods: int, waiting: int) -> str:
     if waiting:
-        return f"{waiting:,} of {output.count(pods, 'pod')} {'does' if waiting == 1 else 'do'} not fit."
+        return f"{waiting:,} of {figures.count(pods, 'pod')} {'does' if waiting == 1 else 'do'} not fit."
     return {0: "No pod needs a node.", 1: "The pod fits."}.get(pods, f"All {pods:,} pods fit.")
 
 

@@ -21,14 +21,16 @@ from scheduler.cli.flag_types import HostAndPort
     "--namespace",
     metavar="NAME",
     shell_complete=options.names_of("Namespace"),
-    help="List only this namespace's waiting pods and gangs. Default: every namespace's.",
+    help="List only this namespace's pods and gangs. Default: every namespace's.",
 )
+@click.option("--browser/--no-browser", default=True, help="Whether to open the page in your browser.")
 @options.deciding
 @options.cluster
 def command(**flags: Any) -> None:
     """Serve a live map of the nodes, and the reasons that pods wait, to a browser on this machine.
 
-    It only reads from the cluster, and runs until it is interrupted.
+    It prints a link that holds a secret, and shows nothing without it. It only reads from the cluster, and
+    runs until it is interrupted.
     """
     # Imported late, so that `loadline --help` is quick.
     from scheduler.cli.commands.ui.serving import serve

@@ -1,4 +1,4 @@
-// Building blocks. Text enters the page only as text nodes, and the page's policy forbids any other way.
+// Makes and updates elements. Text enters the page only as text nodes, and its policy forbids any other way.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -11,42 +11,47 @@ export function el(tag, attributes, ...children) {
 
 const present = (children) => children.flat(Infinity).filter(Boolean);
 
-const drawn = new WeakMap();
+// Changes only what differs, so that the focus and selected text outlive an update.
+export const draw = (container, ...children) => update(container, el("div", {}, children));
 
-// Redraws only when the data has changed, and gives the keyboard back to the control that had it.
-export function draw(container, data, build) {
-  const text = JSON.stringify(data);
-  if (drawn.get(container) === text) return;
-  drawn.set(container, text);
-  const focused = container.contains(document.activeElement) && document.activeElement.dataset.key;
-  container.replaceChildren(...present([build(data)]));
-  if (focused) focusKey(container, focused);
+// An element with a `data-key` is matched by that, and any other by its kind and its place.
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? node.className ?? ""}`;
+
+function update(parent, wanted) {
+  const spare = new Map();
+  for (const child of parent.childNodes) {
+    if (!spare.has(identity(child))) spare.set(identity(child), []);
+    spare.get(identity(child)).push(child);
+  }
+  const children = [...wanted.childNodes].map((child) => {
+    const old = spare.get(identity(child))?.shift();
+    if (old && !old.isEqualNode(child)) amend(old, child);
+    return old ?? child;
+  });
+  for (const child of [...spare.values()].flat()) child.remove();
+  const focused = document.activeElement;
+  children.forEach((child, index) => {
+    if (parent.childNodes[index] !== child) parent.insertBefore(child, parent.childNodes[index] ?? null);
+  });
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
-export function focusKey(container, key) {
-  const control = container.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  control?.focus({ preventScroll: true });
-  return Boolean(control);
+function amend(old, wanted) {
+  if (old.nodeType === Node.TEXT_NODE) return amendText(old, wanted.data);
+  for (const name of old.getAttributeNames()) if (!wanted.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) {
+    // The page's policy allows a style only through its object.
+    if (name === "style") old.style.cssText = value;
+    else if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  update(old, wanted);
 }
 
-// A button that opens a node or a pod. One listener in main.js serves them all.
-export function opener(kind, name, attributes, ...children) {
-  const data = { type: "button", "data-kind": kind, "data-name": name, "data-key": `${kind} ${name}` };
-  return el("button", { ...data, ...attributes }, children);
-}
-
-export const link = (kind, name) => opener(kind, name, { class: "link" }, name);
-
-export const tag = (text, tone = "") => el("span", { class: `tag ${tone}` }, text);
-
-// Later layers lie on top. `whole` is marked with a line when some layer goes past it.
-export function bar(whole, layers) {
-  const span = Math.max(whole, ...Object.values(layers), 1);
-  const part = (name, amount) => {
-    const element = el("i", { class: name });
-    element.style.width = `${(100 * amount) / span}%`;
-    return element;
-  };
-  const parts = Object.entries(layers).map(([name, amount]) => part(name, amount));
-  return el("span", { class: "bar", "aria-hidden": "true" }, parts, span > whole && part("line", whole));
+// A selection in the unchanged start or end of the text stays.
+function amendText(node, text) {
+  const shorter = Math.min(node.length, text.length);
+  let [start, end] = [0, 0];
+  while (start < shorter && node.data[start] === text[start]) start++;
+  while (start + end < shorter && node.data.at(-1 - end) === text.at(-1 - end)) end++;
+  node.replaceData(start, node.length - start - end, text.slice(start, text.length - end));
 }

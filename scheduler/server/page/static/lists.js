@@ -1,104 +1,96 @@
-// What surrounds the map: the totals, the waiting pods, the gangs and the budgets.
+// What surrounds the map: the counts, the totals, the waiting pods, the gangs and the budgets.
 
-import { bar, byId, draw, el, opener, tag } from "./dom.js";
-import { count, noun, number, percent, requested, share } from "./figures.js";
+import { byId, draw, el } from "./dom.js";
+import {
+  bar,
+  budgetBar,
+  clipped,
+  count,
+  item,
+  list,
+  number,
+  opener,
+  quiet,
+  spread,
+  tag,
+  waitingRows,
+} from "./parts.js";
 
-export function drawLists(data, find) {
-  draw(byId("counts"), data.counts, counts);
-  draw(byId("resources"), data.totals, (totals) => totals.map(total));
-  draw(byId("waiting"), { ...data.waiting, all: data.counts.waiting, find }, waiting);
-  draw(byId("gangs"), data.gangs, gangs);
-  draw(byId("budgets"), data.sharedLimits, budgets);
-  draw(byId("group"), data.groupings, (keys) => [
-    el("option", { value: "" }, "none"),
-    keys.map((key) => el("option", { value: key }, key)),
-  ]);
+export function drawLists(data) {
+  draw(byId("counts"), counts(data.counts));
+  draw(byId("resources"), data.totals.map(total));
+  draw(byId("waiting"), waiting(data));
+  draw(byId("gangs"), el("h2", {}, "Gangs"), list("rows", data.gangs.rows.map(gang)), remainder(data.gangs));
+  draw(byId("budgets"), el("h2", {}, "Budgets"), list("rows", data.budgets.map(budget)));
   byId("gangs").hidden = !data.gangs.rows.length;
-  byId("budgets").hidden = !data.sharedLimits.length;
+  byId("budgets").hidden = !data.budgets.length;
 }
 
-function counts({ nodes, placed, atRisk }) {
+function counts({ nodes, placed, atRisk, notReady }) {
+  // main.js narrows the map to what such a button names.
+  const shortcut = (state, text) =>
+    el("button", { type: "button", class: "tag bad", "data-key": state, "data-state": state }, text);
   return [
     el("span", {}, count(nodes, "node")),
     el("span", {}, `${count(placed, "pod")} placed`),
-    atRisk > 0 && tag(`${count(atRisk, "node")} at risk of running out of memory`, "bad"),
+    atRisk > 0 && shortcut("memory at risk", `${count(atRisk, "node")} at risk of running out of memory`),
+    notReady > 0 && shortcut("not ready", `${count(notReady, "node")} not ready`),
   ];
 }
 
-function total({ resource, allocatable, requests, limits }) {
+function total({ resource, label, whole, requests, limits, share, percent, limitsPercent }) {
   return el(
     "label",
-    { class: "card" },
-    el("input", { type: "radio", name: "resource", value: resource, "data-key": resource }),
-    spread(el("b", {}, noun(resource)), el("strong", {}, percent(requests, allocatable))),
-    bar(allocatable, { limits, requests }),
-    spread(
-      el("small", {}, share(resource, requests, allocatable)),
-      limits > requests && el("small", {}, `limits ${percent(limits, allocatable)}`),
-    ),
+    { class: "card", "data-key": resource },
+    el("input", { type: "radio", name: "resource", value: resource }),
+    spread(clipped(label), el("strong", {}, percent)),
+    bar(whole, { limits, requests }),
+    spread(el("small", {}, share), limitsPercent && el("small", {}, `limits ${limitsPercent}`)),
   );
 }
 
-const spread = (...children) => el("span", { class: "spread" }, children);
-const list = (items) =>
-  el(
-    "ul",
-    { class: "rows" },
-    items.map((item) => el("li", {}, item)),
-  );
-const remainder = (more) =>
-  more > 0 && el("p", { class: "quiet" }, `And ${number(more)} more. Use Find to reach them.`);
+const remainder = ({ more }) => more > 0 && quiet(`And ${number(more)} more. Use Find to reach them.`);
 
-function waiting({ rows, more, all, find }) {
-  const row = ({ pod, count: alike, gang, reason, requests }) =>
-    opener(
-      "pod",
-      pod,
-      {},
-      spread(el("b", {}, pod), alike > 1 && tag(`×${number(alike)}`)),
-      el("small", {}, requested(requests)),
-      el("span", {}, reason && tag(reason, "warn"), gang && tag("gang")),
-    );
+function waiting({ waiting: pods, counts: { waiting: all } }) {
   return [
     el("h2", {}, "Waiting pods", el("span", {}, number(all))),
-    !rows.length && el("p", { class: "quiet" }, all && find ? "None matches." : "No pod is waiting."),
-    list(rows.map(row)),
-    remainder(more),
+    !pods.rows.length && quiet(all ? "None matches." : "No pod is waiting."),
+    waitingRows(pods),
+    remainder(pods),
   ];
 }
 
-function gangs({ rows, more }) {
-  const row = ({ name, minimum, problem, started, waiting: left, pod }) =>
-    opener(
-      "pod",
-      pod,
-      { "data-key": `gang ${name}` },
-      spread(
-        el("b", {}, name),
-        problem
-          ? tag("invalid", "bad")
-          : started >= minimum
-            ? tag("started", "good")
-            : tag(left ? "waiting" : "partial", "warn"),
-      ),
-      !problem && bar(Math.max(minimum, started + left), { limits: started + left, requests: started }),
-      el(
-        "small",
-        {},
-        problem || `${number(started)} started, ${number(left)} waiting, minimum ${number(minimum)}`,
-      ),
-    );
-  return [el("h2", {}, "Gangs"), list(rows.map(row)), remainder(more)];
+function gang({ name, minimum, problem, started, waiting: left, gated, requests, pod }) {
+  const present = started + left + gated;
+  const state = left ? "waiting" : gated ? "gated" : "partial";
+  const facts = [`${number(started)} started`, `${number(left)} waiting`, gated && `${number(gated)} gated`];
+  const button = opener(
+    "pod",
+    pod,
+    { "data-key": `gang ${name}` },
+    spread(
+      el("b", {}, name),
+      problem ? tag("invalid", "bad") : started >= minimum ? tag("started", "good") : tag(state, "warn"),
+    ),
+    !problem && bar(Math.max(minimum, present), { limits: present, requests: started }),
+    el("small", {}, problem || `${facts.filter(Boolean).join(", ")}, minimum ${number(minimum)}`),
+    el("small", {}, `${requests} in all`),
+  );
+  return item(name, button);
 }
 
-function budgets(limits) {
-  const row = ({ budget, resource, requests, limit }) =>
-    el(
-      "div",
-      {},
-      spread(el("b", {}, budget ?? "Whole cluster"), percent(requests, limit)),
-      bar(limit, { [requests >= limit ? "spent" : "requests"]: requests }),
-      el("small", {}, `${noun(resource)}: ${share(resource, requests, limit)}`),
-    );
-  return [el("h2", {}, "Budgets"), list(limits.map(row))];
+function budget(limit) {
+  const { name, isBudget, resource, label, share, percent, spent } = limit;
+  const button = opener(
+    "budget",
+    name,
+    { "data-key": `budget ${name} ${resource}` },
+    spread(
+      el("b", {}, isBudget ? name : "Whole cluster"),
+      spent ? tag("used up", "warn") : el("span", {}, percent),
+    ),
+    budgetBar(limit),
+    el("small", {}, `${label}: ${share}`),
+  );
+  return item(`${name} ${resource}`, button);
 }

@@ -1,132 +1,108 @@
-// Ties the page together. What is chosen lives in the URL's fragment, so a view can be reloaded or linked to.
+// Ties the page together.
 
-import { byId, draw, focusKey } from "./dom.js";
+import { revealOpened } from "./cursor.js";
+import { byId, draw, el } from "./dom.js";
+import { showHits, showText } from "./find.js";
+import { drawFreshness } from "./freshness.js";
 import { drawLists } from "./lists.js";
 import { drawMap, markOpened } from "./map.js";
-import { panel } from "./panel.js";
+import { followPanel } from "./panel.js";
 import { Poll } from "./poll.js";
+import { choose, followView, NOTHING_OPEN, openKind, view } from "./view.js";
 
-const TYPING_PAUSE_MS = 150;
-const DEFAULTS = {
-  resource: "cpu",
-  measure: "requests",
-  group: "topology.kubernetes.io/zone",
-  sort: "",
-  find: "",
-  node: "",
-  pod: "",
-};
+const DOUBLE_CLICK = { milliseconds: 500, pixels: 5 };
+const VIEWS_OF_STATES = { "memory at risk": { resource: "memory", measure: "limits", sort: "load" } };
 
-let view;
-let cluster = null;
-let opened = null;
+let isLive = false;
 let returnTo = null;
-let typing = 0;
+let lastOpening = null;
 
-const clusterPoll = new Poll((data) => {
-  cluster = data;
-  drawCluster();
-}, drawConnection);
+const poll = new Poll(drawCluster, () => drawFreshness(poll, isLive));
 
-const panelPoll = new Poll(
-  (data) => drawPanel({ data, message: undefined }),
-  (fault) => fault && !opened.data && drawPanel({ message: fault }),
-);
-
-function readFragment() {
-  view = { ...DEFAULTS, ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) };
-  if (view.measure !== "limits") view.measure = "requests";
-  byId("find").value = view.find;
-  choose({});
-  drawCluster();
-}
-
-function choose(changes) {
-  Object.assign(view, changes);
-  const chosen = Object.entries(view).filter(([name, value]) => value !== DEFAULTS[name]);
-  history.replaceState(null, "", `#${new URLSearchParams(chosen)}`);
-  const { resource, group, find } = view;
-  clusterPoll.follow(`/api/cluster?${new URLSearchParams({ resource, group, find })}`);
-  if ("measure" in changes || "sort" in changes) drawCluster();
-
-  const kind = ["node", "pod"].find((each) => view[each]);
-  const name = view[kind];
-  if (opened?.kind !== kind || opened?.name !== name) {
-    opened = kind ? { kind, name, message: "Loading…" } : null;
-    byId("panel").scrollTop = 0;
-  }
-  panelPoll.follow(kind ? `/api/${kind}?${new URLSearchParams({ name })}` : null);
+function follow() {
+  const { resource, measure, group, sort, find } = view;
+  poll.follow(`/api/cluster?${new URLSearchParams({ resource, measure, group, sort, find })}`);
+  showText();
   markOpened(view.node);
-  drawPanel({});
+  followPanel();
 }
 
-function drawCluster() {
-  if (!cluster) return;
-  drawLists(cluster, view.find);
-  drawMap(cluster, view);
-  drawPanel({});
-  for (const radio of document.querySelectorAll("input[type=radio]")) {
-    radio.checked = radio.value === (radio.name === "resource" ? cluster.resource : view.measure);
-  }
+function drawCluster(cluster) {
+  isLive = cluster.live;
+  drawLists(cluster);
+  drawMap(cluster.map);
+  drawControls(cluster.map);
+  draw(byId("server"), cluster.server);
+  draw(byId("warning"), cluster.warning && `Warning: ${cluster.warning}`);
+  draw(byId("no-nodes"), cluster.counts.nodes ? "No node matches." : "The cluster has no nodes.");
+  byId("warning").hidden = !cluster.warning;
+  byId("no-nodes").hidden = cluster.map.groups.length > 0;
+  byId("everything").hidden = !cluster.hits;
+  showHits(cluster);
+}
+
+function drawControls(map) {
+  const option = (value) => el("option", { value, "data-key": value }, value || "none");
+  draw(byId("group"), ["", ...map.groupings].map(option));
+  for (const radio of document.querySelectorAll("input[type=radio]"))
+    radio.checked = radio.value === map[radio.name];
   // Setting a value that is already there would disturb a menu that is open.
-  for (const [id, value] of [
-    ["group", cluster.group],
-    ["sort", view.sort],
-  ]) {
+  for (const [id, value] of Object.entries({ group: map.group, sort: view.sort && "load" })) {
     if (byId(id).value !== value) byId(id).value = value;
   }
-  byId("server").textContent = cluster.server;
-  byId("no-nodes").hidden = cluster.nodes.name.length > 0;
-  byId("no-nodes").textContent = cluster.counts.nodes ? "No node matches." : "The cluster has no nodes.";
 }
 
-function drawPanel(changes) {
-  byId("panel").hidden = !opened;
-  if (opened)
-    draw(byId("details"), { ...Object.assign(opened, changes), resource: cluster?.resource ?? "cpu" }, panel);
+function open(control) {
+  if (!byId("panel").contains(control)) returnTo = control;
+  choose({ ...NOTHING_OPEN, [control.dataset.kind]: control.dataset.name });
+  // The map keeps the keyboard, so that one node after another can be opened.
+  if (byId("map").contains(control)) revealOpened();
+  else byId("panel").focus();
 }
 
-function drawConnection(fault) {
-  const behind =
-    !fault && !cluster.live && "The API server is out of reach. What is shown may be out of date.";
-  const warning = cluster?.warning && `Warning: ${cluster.warning}`;
-  draw(byId("state"), fault ? "Disconnected" : behind ? "Reconnecting" : "Live", (text) => text);
-  draw(byId("alert"), fault || behind || warning || "", (text) => text);
-  byId("state").className = `tag ${fault || behind ? "bad" : "good"}`;
-  byId("alert").hidden = !(fault || behind || warning);
+function close() {
+  choose(NOTHING_OPEN);
+  (document.querySelector("nav").contains(returnTo) ? returnTo : byId("map")).focus();
 }
 
-function closePanel() {
-  choose({ node: "", pod: "" });
-  if (!(returnTo && focusKey(document.querySelector("nav"), returnTo))) byId("map").focus();
+// Opening a panel moves the page, so the second half of a double click would land on something else.
+function isSecondHalf({ detail, timeStamp, clientX, clientY }) {
+  if (!detail || !lastOpening) return false;
+  const isNear =
+    Math.hypot(clientX - lastOpening.clientX, clientY - lastOpening.clientY) < DOUBLE_CLICK.pixels;
+  return isNear && (detail > 1 || timeStamp - lastOpening.timeStamp < DOUBLE_CLICK.milliseconds);
 }
+
+function swallowSecondHalf(event) {
+  if (!isSecondHalf(event)) return void (event.type === "click" && (lastOpening = null));
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+for (const type of ["mousedown", "click"])
+  document.addEventListener(type, swallowSecondHalf, { capture: true });
 
 document.addEventListener("click", (event) => {
-  const control = event.target.closest("[data-kind]");
-  if (!control) return;
-  if (!byId("panel").contains(control)) returnTo = control.dataset.key;
-  choose({ node: "", pod: "", [control.dataset.kind]: control.dataset.name });
-  // The map keeps the keyboard, so that one node after another can be opened.
-  if (!byId("map").contains(control)) byId("panel").focus();
+  const control = event.target.closest("[data-kind], [data-order], [data-state]");
+  const { kind, order, state } = control?.dataset ?? {};
+  if (order) choose({ order });
+  if (state) choose({ find: state, ...VIEWS_OF_STATES[state] }, true);
+  if (!kind) return;
+  // One tile after another may be clicked quickly while the panel stays, since nothing then moves.
+  if (event.detail && !(openKind() && byId("map").contains(control))) lastOpening = event;
+  open(control);
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (target !== byId("find")) choose({ [target.name || target.id]: target.value });
+  if (target === byId("find")) return;
+  choose({ [target.name || target.id]: target.value, ...(target.name === "measure" && { order: "" }) });
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.target === byId("find") || event.ctrlKey || event.metaKey) return;
-  if (event.key === "Escape" && opened) closePanel();
-  if (event.key === "/") {
-    event.preventDefault();
-    byId("find").focus();
-  }
+  if (event.key === "Escape" && openKind()) close();
 });
 
-byId("find").addEventListener("input", ({ target }) => {
-  clearTimeout(typing);
-  typing = setTimeout(() => choose({ find: target.value }), TYPING_PAUSE_MS);
-});
-byId("close").addEventListener("click", closePanel);
-window.addEventListener("hashchange", readFragment);
-readFragment();
+byId("close").addEventListener("click", close);
+byId("everything").addEventListener("click", () => choose({ find: "" }));
+setInterval(() => drawFreshness(poll, isLive), 1000);
+followView(follow);

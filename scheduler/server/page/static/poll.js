@@ -1,18 +1,28 @@
 // Keeps one URL's data fresh.
 
-const PERIOD_MS = 1500;
+import { authorization, secretWas } from "./secret.js";
+
+const SHORTEST_PAUSE_MS = 1500;
+const LONGEST_PAUSE_MS = 4000;
 const PATIENCE_MS = 60_000;
 
 export class Poll {
+  // What was wrong with the last try, or "".
+  fault = "";
+  // By `Date.now`, which goes on while the machine sleeps: when the present call began, and when the data was true.
+  askedAt = null;
+  trueAt = null;
+  // For how long `loadline ui` itself had not heard from the cluster.
+  serverAge = 0;
+
   #url = null;
   #tag = null;
   #timer = 0;
   #call = new AbortController();
 
-  // `onAnswer` is given the fault after each try, or "" if there was none.
-  constructor(onData, onAnswer) {
+  constructor(onData, onTry) {
     this.onData = onData;
-    this.onAnswer = onAnswer;
+    this.onTry = onTry;
     document.addEventListener("visibilitychange", () => this.#ask());
   }
 
@@ -27,29 +37,36 @@ export class Poll {
   async #ask() {
     clearTimeout(this.#timer);
     this.#call.abort();
-    if (!this.#url || document.hidden) return;
+    if (!this.#url || document.hidden) return void (this.askedAt = null);
     const { signal } = (this.#call = new AbortController());
-    const started = performance.now();
-    let data;
-    let fault = "";
-    try {
-      const reply = await fetch(this.#url, {
-        headers: this.#tag ? { "If-None-Match": this.#tag } : {},
-        signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
-      });
-      if (reply.ok) {
-        data = await reply.json();
-        this.#tag = reply.headers.get("ETag");
-      } else if (reply.status !== 304) {
-        fault = `loadline ui answered with status ${reply.status}. Its terminal may say why.`;
-      }
-    } catch {
-      fault = "loadline ui does not answer. What is shown may be out of date.";
-    }
+    const started = Date.now();
+    this.askedAt ??= started;
+    const { data, fault = "" } = await this.#fetch(signal).catch(() => ({
+      fault: "loadline ui does not answer.",
+    }));
     if (signal.aborted) return;
+    [this.fault, this.askedAt] = [fault, null];
     // A costly answer is asked for less often, so that the server has time to follow the cluster.
-    this.#timer = setTimeout(() => this.#ask(), Math.max(PERIOD_MS, 4 * (performance.now() - started)));
+    const pause = Math.min(Math.max(4 * (Date.now() - started), SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS);
+    this.#timer = setTimeout(() => this.#ask(), pause);
     if (data !== undefined) this.onData(data);
-    this.onAnswer(fault);
+    this.onTry();
+  }
+
+  async #fetch(signal) {
+    const reply = await fetch(this.#url, {
+      headers: { ...authorization(), ...(this.#tag && { "If-None-Match": this.#tag }) },
+      signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
+    });
+    secretWas(reply.status !== 401);
+    if (!reply.ok && reply.status !== 304) {
+      return { fault: `loadline ui answered with status ${reply.status}. Its terminal may say why.` };
+    }
+    const data = reply.ok ? await reply.json() : undefined;
+    signal.throwIfAborted();
+    this.#tag = reply.headers.get("ETag");
+    this.serverAge = 1000 * reply.headers.get("Figures-Age");
+    this.trueAt = Date.now() - this.serverAge;
+    return { data };
   }
 }

@@ -1,0 +1,1 @@
+"""The one node, pod or budget that the page has open."""
