@@ -5,9 +5,13 @@ import shutil
 import time
 from dataclasses import dataclass
 
+import psutil
 from playwright.sync_api import sync_playwright
 
+from tests.support.waiting import wait_until
+
 _TIMEOUT = 600
+_IDLE_PERCENT = 20
 # Two frames, since the first one's callback runs before it is painted.
 _PAINTED = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
@@ -26,6 +30,8 @@ def measure_page(plane, nodes, command):
     ui.wait_for(lambda: "Press Ctrl-C" in ui.log(), "serve the page", _TIMEOUT)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        # A browser goes on starting for a second or so, which is not the page's time.
+        wait_until(lambda: psutil.cpu_percent(0.5) < _IDLE_PERCENT, "the machine to go idle")
 
         def seconds(act, condition):
             began = time.monotonic()

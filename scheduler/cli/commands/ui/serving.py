@@ -18,8 +18,10 @@ from scheduler.kube.loopback import is_loopback
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.server.listener import join_address, listening
+from scheduler.server.page.node_map import MapChoice
 from scheduler.server.page.routes import page_app
 from scheduler.server.page.source import Source
+from scheduler.server.page.summary import summary
 from scheduler.telemetry import logs
 
 
@@ -72,6 +74,8 @@ async def _show(source: Source, listen: Address, browser: bool) -> None:
         await source.feed.synced()
     if source.warning:
         output.warn(source.warning)
+    # The first summary builds what later ones reuse.
+    await summary(source, MapChoice(), "")
     secret = secrets.token_urlsafe()
     link = f"http://{join_address(*listen)}/?token={secret}"
     async with listening(page_app(source, secret), *listen):

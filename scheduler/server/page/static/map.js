@@ -12,6 +12,7 @@ const SIZES = [
   [Infinity, "tiny"],
 ];
 const CLASSES = { "memory at risk": "risk", cordoned: "cordoned", "not ready": "not-ready" };
+const BLANK = el("div", { role: "option", "aria-selected": "false", "data-kind": "node" });
 
 let cells = new Map();
 let sections = new Map();
@@ -46,8 +47,10 @@ export function markOpened(name) {
 }
 
 function newCell(name) {
-  const data = { "data-kind": "node", "data-name": name };
-  return el("div", { id: `node-${serial++}`, role: "option", "aria-selected": "false", ...data });
+  const cell = BLANK.cloneNode();
+  cell.id = `node-${serial++}`;
+  cell.setAttribute("data-name", name);
+  return cell;
 }
 
 const newSection = (title) =>
@@ -64,7 +67,7 @@ function paint(cell, [name, short, states, level, share, percent], what, size) {
   if (cell.look === look) return;
   cell.look = look;
   cell.ariaLabel = label;
-  cell.dataset.level = level;
+  cell.setAttribute("data-level", level);
   cell.className = states.map((state) => CLASSES[state]).join(" ");
   if (size !== "large") return void (cell.textContent = size === "medium" ? percent : "");
   const mark = states.includes("not ready") && el("em", {}, "not ready");
