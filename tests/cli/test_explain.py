@@ -207,6 +207,21 @@ SUGGESTIONS = {
             "Label node compute with pool=gpu",
         ],
     ),
+    "two taints of the node that it asks for": (
+        [
+            node("compute", labels={"pool": "cpu"}),
+            node(
+                "gpu",
+                labels={"pool": "gpu"},
+                taints=[{"key": "gpu", "effect": each} for each in ("NoSchedule", "NoExecute")],
+            ),
+            pod("p", nodeSelector={"pool": "gpu"}),
+        ],
+        [
+            "Tolerate the taint gpu:NoSchedule, and tolerate the taint gpu:NoExecute",
+            "Change the nodeSelector pool from gpu to cpu",
+        ],
+    ),
     "a size in the units of the rest": (
         [node("a", memory="64G"), pod("p", memory="118G")],
         ["Lower the memory request from 109.9Gi to 59.5Gi"],
@@ -225,6 +240,26 @@ SUGGESTIONS = {
 @pytest.mark.parametrize(("objects", "expected"), SUGGESTIONS.values(), ids=SUGGESTIONS)
 def test_suggestions(explained, objects, expected):
     assert [each["text"] for each in explained(objects, status=1)["suggestions"]] == expected
+
+
+HELD = {
+    "a gang's spare member": ((4, 4, 4), 2, 9, "is held only by", ["from 9 to 12"]),
+    "a gang that its smallest members can start": ((8, 4, 4), 2, 7, "which is held only by", ["from 7 to 8"]),
+    "a gang that lacks members": ((4,), 2, 3, "1 of its 2 members, and is also held by", []),
+}
+
+
+@pytest.mark.parametrize(("sizes", "minimum", "limit", "words", "raises"), HELD.values(), ids=HELD)
+def test_a_budget_that_holds_a_gangs_member_is_in_the_headline(
+    explained, sizes, minimum, limit, words, raises
+):
+    pods = [pod(f"w{i}", cpu, labels=gang_labels("g", minimum)) for i, cpu in enumerate(sizes)]
+    budget = policy(budgets=[{"name": "team", "requests": {"cpu": limit}}])
+    told = explained([node("a", "16"), budget, *pods], f"w{len(sizes) - 1}", status=1)
+    assert f"{words} the cpu of budget team" in told["summary"]
+    assert [
+        each["text"].partition("team ")[2] for each in told["suggestions"] if "Raise" in each["text"]
+    ] == raises
 
 
 HIGH = priority_class("high", 10)

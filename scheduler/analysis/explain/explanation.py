@@ -13,7 +13,6 @@ from scheduler.analysis.node_verdicts import Group, NodeVerdict, feasible_nodes,
 from scheduler.analysis.rehearsal import rehearsal, respecify, try_gang
 from scheduler.analysis.shared_shortfalls import Shortfall, shortfalls
 from scheduler.analysis.suggest import suggestions
-from scheduler.analysis.suggest.edits import RAISE
 from scheduler.analysis.suggest.suggestions import Suggestion
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import GangError, gang_key
@@ -151,17 +150,19 @@ def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
     told.notes += notes.on_scheduler(evaluation, engine.scheduler_name, gated=bool(told.gates))
     if not isinstance(decision, Bind):
         told.notes += notes.on_refusal(evaluation.attempt, decision)
-    together, need = [pod], 1
-    if gang and gang.minimum and gang.started < gang.minimum and not unready:
-        together, need = _waiting_with(cluster, pod), gang.minimum - gang.started
-        _with_its_gang(engine, pod, gang, need, told)
+    if gang and gang.minimum and gang.started < gang.minimum:
+        need = gang.minimum - gang.started
+        short = list(shortfalls(cluster, _waiting_with(cluster, pod), need, largest=False))
+    else:
+        need, short = 0, list(shortfalls(cluster, [pod], 1, largest=False))
+    if gang and need and not unready:
+        short += _with_its_gang(engine, pod, gang, need, told)
     else:
         groups = _fill_nodes(evaluation, told)
         if not (evaluation.fits or rejection or unready):
             told.suggestions = suggestions.for_pod(engine, pod, groups)
     told.summary = _summary(told, rejection[1].reason if rejection else "")
-    is_refused = told.outcome is Outcome.WAITS and not (rejection or unready)
-    if is_refused and (short := list(shortfalls(cluster, together, need, largest=False))):
+    if short and told.outcome is Outcome.WAITS:
         _name_shortfalls(told, short)
 
 
@@ -170,7 +171,7 @@ def _name_shortfalls(told: Explanation, short: list[Shortfall]) -> None:
         f"{title(budget, resource)} ({shortage(resource, need, limit - taken)})"
         for budget, resource, limit, taken, need in short
     )
-    if any(all(change.kind == RAISE for change in each.changes) for each in told.suggestions):
+    if any(map(suggestions.only_raises, told.suggestions)):
         with_gang = f"waits with gang {told.gang.name}, which " if told.gang and told.gang.blocked else ""
         told.summary = f"{with_gang}is held only by {named}"
     else:
@@ -178,7 +179,10 @@ def _name_shortfalls(told: Explanation, short: list[Shortfall]) -> None:
     told.notes.append("More nodes would not be enough: that limit is the policy's, and spans all nodes.")
 
 
-def _with_its_gang(engine: Engine, pod: PodRecord, gang: GangState, need: int, told: Explanation) -> None:
+def _with_its_gang(
+    engine: Engine, pod: PodRecord, gang: GangState, need: int, told: Explanation
+) -> list[Shortfall]:
+    """Returns what the pod is short of, if its gang starts without it."""
     cluster = engine.cluster
     members = _waiting_with(cluster, pod)
     slots = try_gang(engine, members, need).slots
@@ -190,9 +194,15 @@ def _with_its_gang(engine: Engine, pod: PodRecord, gang: GangState, need: int, t
         with cluster.trial():
             for each in earlier:
                 cluster.place(each, slots[each])
-            _fill_nodes(engine.evaluate(pod), told)
-        if len(slots) >= need:
-            return
+            groups = _fill_nodes(engine.evaluate(pod), told)
+            if order and pod not in slots:
+                # A change to the pod would be one to its whole gang, which might then lie otherwise.
+                told.suggestions = list(
+                    filter(suggestions.only_raises, suggestions.for_pod(engine, pod, groups))
+                )
+                return list(shortfalls(cluster, [pod], 1, largest=False))
+        if order:
+            return []
         blocked = next(
             each for each in sorted(members, key=lambda each: each is not pod) if each not in slots
         )
@@ -204,6 +214,7 @@ def _with_its_gang(engine: Engine, pod: PodRecord, gang: GangState, need: int, t
         *suggestions.for_gang(engine, members, need, blocked, groups),
         *suggestions.lower_minimum(engine, members, len(slots), gang.started),
     ]
+    return []
 
 
 def _rehearse(engine: Engine, pod: PodRecord) -> tuple[Bind | Wait, list[PodRecord]]:

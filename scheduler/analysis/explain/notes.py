@@ -8,7 +8,7 @@ from scheduler.engine.decisions import WAITING_FOR_GANG, Wait
 from scheduler.engine.eviction import preemption, rights
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import POLICY_ONLY_NOTE
-from scheduler.model.figures import figure, noun
+from scheduler.model.figures import noun, told_apart
 from scheduler.model.pod import DEFAULT_SCHEDULER
 from scheduler.model.record import PodRecord
 from scheduler.rules.requests import node_requests
@@ -56,7 +56,7 @@ def _too_large(attempt: Attempt) -> Iterator[str]:
         if not most:
             yield f"No node offers any {noun(resource)}."
         elif most < pod.demand.requests[resource]:
-            largest.append(f"{figure(resource, most)} {noun(resource)}")
+            largest.append(f"{told_apart(resource, most, pod.demand.requests[resource])[0]} {noun(resource)}")
     if largest:
         yield f"No node is large enough, even when empty: none has more than {' or '.join(largest)}."
 

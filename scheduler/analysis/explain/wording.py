@@ -21,6 +21,8 @@ def effect(suggestion: Suggestion) -> tuple[str, str]:
 
 def over_scores(told: Explanation, shown: int) -> str:
     when = {Outcome.BOUND: " if it were placed now", Outcome.WAITS: " for it alone"}.get(told.outcome, "")
+    if told.outcome is Outcome.GATED and (gang := told.gang) and (gang.blocked or gang.fitting is None):
+        when = " for it alone"
     whole = shown == sum(each.feasible for each in told.nodes)
     return f"{'Scores' if whole else 'Leading scores'}{when}, weighted"
 

@@ -30,7 +30,7 @@ _CONTROL_PLANE_PREFIX = "node-role.kubernetes.io/"
 _FACT_DOMAINS = ("kubernetes.io", "k8s.io")
 
 # What a change costs, where giving up a whole request is 2.
-_HARMLESS, _SLIGHT, _MARKED, _GRAVE = 0.5, 1.0, 1.5, 2.5
+_HARMLESS, _SLIGHT, _MARKED, _GRAVE = 0.2, 1.0, 1.5, 2.5
 # A label draws other pods too, and makes the node no more what the pod wanted.
 _LABELLING = 1.6
 

@@ -10,7 +10,11 @@ def rounded_down(resource: str, value: int) -> int:
 
 
 def rounded_up(resource: str, value: int) -> int:
-    return value + -value % _step(resource, value)
+    """No less than the value reads, either, once that is rounded to a tenth of a Gi."""
+    step = _step(resource, value)
+    if value % step and step > _MI:
+        value += _GI // 20
+    return value + -value % step
 
 
 def _step(resource: str, value: int) -> int:

@@ -51,6 +51,10 @@ class Suggestion(msgspec.Struct, rename="camel"):
     """How many nodes it would then fit, or a gang would use."""
 
 
+def only_raises(suggestion: Suggestion) -> bool:
+    return all(each.kind == RAISE for each in suggestion.changes)
+
+
 class _OutOfTrials(Exception):
     pass
 
@@ -104,6 +108,9 @@ def for_gang(
     edits = sorted(dict.fromkeys(each for each in offered if not each.node), key=lambda each: -each.cost)
     caps, raises, found = _caps(cluster, members), _raises(cluster, members, need), []
     with suppress(_OutOfTrials):
+        # Enough for the smallest members will do, if it is those that start.
+        if (modest := _raises(cluster, members, need, largest=False)) and fits(modest):
+            raises = modest
         # Edits made for different nodes can undo each other, so sizes also get a turn alone.
         for steps in dict.fromkeys([(*raises,), (*caps,), (*caps, *edits), (*caps, *edits, *raises)]):
             if steps and fits(steps):
@@ -127,8 +134,8 @@ def _caps(cluster: Cluster, pods: list[PodRecord]) -> list[Step]:
     return [each for each in least_caps(pods) if each.side == "requests" or each.resource in bounded]
 
 
-def _raises(cluster: Cluster, pods: list[PodRecord], need: int) -> list[Edit]:
-    return list(raised_limits(list(shortfalls(cluster, pods, need, largest=True))))
+def _raises(cluster: Cluster, pods: list[PodRecord], need: int, *, largest: bool = True) -> list[Edit]:
+    return list(raised_limits(list(shortfalls(cluster, pods, need, largest=largest))))
 
 
 def _edits(cluster: Cluster, pod: PodRecord, group: Group, *, relabel: bool = False) -> Iterator[Edit]:

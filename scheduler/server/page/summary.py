@@ -41,6 +41,7 @@ async def summary(source: Source, choice: MapChoice, find: str) -> Json:
             if not found or name_of(each) in found.budgets
         ],
         "find": find,
+        "namespaces": sorted(cluster.workloads.namespaces),
         "hits": finding.hits(cluster, found) if found else None,
     }
 

@@ -155,12 +155,21 @@ def test_in_a_narrow_window_the_panel_covers_neither_the_cursor_nor_the_footer(s
         )
 
 
-@pytest.mark.parametrize("width", [1440, 700])
-def test_a_double_click_opens_the_node_that_was_under_it(shown, width):
-    shown.set_viewport_size({"width": width, "height": 560})
-    cell(shown, "a9" if width < 1100 else "a4").dblclick()
-    expect(shown.locator("#panel h2")).to_have_text("a9" if width < 1100 else "a4")
-    expect(shown.locator("[data-cursor]")).to_have_attribute("aria-selected", "true")
+@pytest.mark.parametrize(("width", "opened"), [(1440, ""), (700, ""), (700, "node=gpu")])
+def test_a_double_click_opens_the_node_that_was_under_it(page, ui, width, opened):
+    page.set_viewport_size({"width": width, "height": 860})
+    title = visit(page, ui, opened).locator("h2")
+    # The lowest tile in view, which a sheet will cover or push up.
+    name, x, y = page.evaluate(
+        """() => [...document.querySelectorAll("#map [data-name^=a]")].map((tile) => {
+            const { left, top } = tile.getBoundingClientRect();
+            const [x, y] = [left + 20, top + 4];
+            return tile.contains(document.elementFromPoint(x, y)) && [tile.dataset.name, x, y];
+        }).findLast(Boolean)"""
+    )
+    page.mouse.dblclick(x, y)
+    expect(title).to_have_text(name)
+    expect(page.locator("[data-cursor]")).to_have_attribute("data-name", name)
 
 
 def test_find_reaches_placed_pods_labels_reasons_and_budgets(shown, added):
@@ -180,6 +189,11 @@ def test_find_reaches_placed_pods_labels_reasons_and_budgets(shown, added):
     expect(shown.locator("#hits small")).to_have_text(["on a1, app=Store"])
     shown.keyboard.press("Escape")
     shown.keyboard.press("Escape")
+    find("a1")
+    find("shop", "ArrowDown", "ArrowDown", "Enter")
+    expect(shown.get_by_label("Find")).to_have_value("shop")
+    expect(shown.locator("#panel")).to_be_focused()
+    expect(title).to_have_text("shop/web")
     find("shop")
     expect(hits).to_have_text(["shop", "shop/web"])
     shown.keyboard.press("ArrowDown")

@@ -218,6 +218,16 @@ SHORT_NAMES = {
         "worker.rack-1.example.test": "…1.example.test",
         "worker.rack-2.example.test": "…2.example.test",
     },
+    "beside another kind of name": {
+        "k8s-production-eu-west-1a-worker-highmem-01": "…1a-worker-highmem-01",
+        "k8s-production-eu-west-1b-worker-highmem-01": "…1b-worker-highmem-01",
+        "bastion-host-production": "bastion-host-production",
+    },
+    "beside a distant relative": {
+        "k8s-production-eu-west-1a-worker-highmem-01": "…1a-worker-highmem-01",
+        "k8s-production-eu-west-1b-worker-highmem-01": "…1b-worker-highmem-01",
+        "k8s-bastion-host-production": "…bastion-host-production",
+    },
     "alone": {"gke-prod-europe-west4-general-8f1c2a3b-x7k2": "gke-prod-euro…-8f1c2a3b-x7k2"},
 }
 

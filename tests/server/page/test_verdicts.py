@@ -53,6 +53,13 @@ def test_a_budget_is_named_and_can_be_opened(show, page):
     expect(panel.locator(".rows b")).to_have_text(["default/one"])
 
 
+def test_a_budgets_panel_lists_a_gang_that_is_too_large_only_as_a_whole(show):
+    members = [pod(f"m{i}", "2", labels=gang_labels("g", 3)) for i in range(3)]
+    budget = policy(budgets=[{"name": "team", "requests": {"cpu": 5}}])
+    panel = show([node("a", "8"), budget, *members, pod("small", "1")], "budget=team")
+    expect(panel.locator(".rows small")).to_have_text(["6 CPU in all"])
+
+
 def test_a_gang_shows_its_total_and_its_blocked_member_even_behind_gates(show, page):
     mpi = {"labels": gang_labels("mpi", 4)}
     members = [pod("launcher", "100m", **mpi), *(pod(f"worker-{i}", "15", **mpi) for i in range(3))]

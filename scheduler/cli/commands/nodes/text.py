@@ -76,7 +76,8 @@ def _shared_row(each: SharedLimit) -> list[str]:
     return [
         each.budget or "(cluster)",
         each.resource,
-        _bar(Load(each.limit, each.requests, each.requests, 0, 0)),
+        # A budget of nothing is used up.
+        _bar(Load(each.limit, each.requests or not each.limit, each.requests, 0, 0)),
         with_percent(each.resource, each.requests, each.limit),
         figure(each.resource, each.limit),
     ]

@@ -3,6 +3,9 @@
 import heapq
 
 from scheduler.analysis.overview import loads
+from scheduler.analysis.shared_shortfalls import shortfalls
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.gangs import Gang
 from scheduler.kube.pacing import paced
 from scheduler.model import figures
 from scheduler.model.record import PodRecord
@@ -24,25 +27,37 @@ async def budget_panel(source: Source, name: str) -> Json | None:
         limits, key=lambda each: each.requests / each.limit if each.limit else float("inf")
     ).resource
     users: list[PodRecord] = []
-    held: list[PodRecord] = []
+    waiting: list[PodRecord] = []
     async for pod in paced(list(cluster.pods.values())):
-        if (namespaces is not None and pod.namespace not in namespaces) or not pod.key.startswith(
-            source.prefix
-        ):
-            continue
-        requests = pod.demand.requests
-        if pod.placed and fullest in requests:
-            users.append(pod)
-        elif pod in source.engine.queue.entries and any(
-            requests.get(each.resource, 0) > max(each.limit - each.requests, 0) for each in limits
-        ):
-            held.append(pod)
+        if (namespaces is None or pod.namespace in namespaces) and pod.key.startswith(source.prefix):
+            if pod.placed and fullest in pod.demand.requests:
+                users.append(pod)
+            elif pod in source.engine.queue.entries:
+                waiting.append(pod)
+    held = await _held(cluster, waiting, name)
     largest = heapq.nlargest(_LARGEST_USERS, users, key=lambda pod: pod.demand.requests.get(fullest, 0))
     return {
         "limits": list(map(shared_gauge, limits)),
         "namespaces": None if namespaces is None else sorted(namespaces),
+        "only": source.namespace,
         "label": label_of(fullest),
         "users": [[pod.key, figures.figure(fullest, pod.demand.requests.get(fullest, 0))] for pod in largest],
         "otherUsers": len(users) - len(largest),
         "held": await waiting_rows(held),
     }
+
+
+async def _held(cluster: Cluster, waiting: list[PodRecord], name: str) -> list[PodRecord]:
+    """A gang that has not started needs room for its minimum at once."""
+    units: dict[Gang | PodRecord, list[PodRecord]] = {}
+    for pod in waiting:
+        gang = cluster.gangs.of(pod)
+        units.setdefault(gang if gang and (cluster.gangs.shortfall(gang) or 0) > 0 else pod, []).append(pod)
+    held = []
+    async for unit, pods in paced(units.items()):
+        need = (cluster.gangs.shortfall(unit) or 1) if isinstance(unit, Gang) else 1
+        if any(
+            (each.budget or each.resource) == name for each in shortfalls(cluster, pods, need, largest=False)
+        ):
+            held += pods
+    return held

@@ -20,7 +20,9 @@ _MOST_CHOICES = 100
 
 async def pod_panel(source: Source, key: str) -> Json | None:
     pods = source.cluster.pods
-    if "/" not in key:
+    if "/" not in key and source.prefix:
+        key = source.prefix + key
+    elif "/" not in key:
         keys = sorted([each async for each in paced(list(pods)) if each.endswith(f"/{key}")])
         if keys[1:]:
             return {"choices": keys[:_MOST_CHOICES]}

@@ -18,12 +18,13 @@ import {
   waitingRows,
 } from "./parts.js";
 
-export function budget({ limits, namespaces, label, users, otherUsers, held }) {
+export function budget({ limits, namespaces, only, label, users, otherUsers, held }) {
   const limit = (each) =>
     item(each.resource, spread(clipped(each.label), el("span", {}, each.share)), budgetBar(each));
   const user = ([pod, amount]) => [pod, link("pod", pod), amount];
   return [
     list("loads", limits.map(limit)),
+    only && quiet(`Only the pods of the namespace ${only} are listed.`),
     held.rows.length > 0 &&
       section(
         "held",

@@ -7,21 +7,21 @@ import { choose, view } from "./view.js";
 const TYPING_PAUSE_MS = 150;
 const [field, box] = [byId("find"), byId("hits")];
 
-let answer = { find: "", hits: null };
+let answer = { find: "", hits: null, namespaces: [] };
 let marked = null;
 let typing = 0;
 let isDismissed = false;
-// Enter was pressed before the matches had come.
-let opensFirst = false;
+// What the keys that were pressed before the matches had come are still to do.
+let early = [];
 
 const keyOf = ({ kind, name }) => `${kind} ${name}`;
 const isCurrent = () => answer.find === field.value;
 const rows = () => (isCurrent() && answer.hits?.rows) || [];
 
-export function showHits({ find, hits }) {
-  answer = { find, hits };
+export function showHits({ find, hits, namespaces }) {
+  answer = { find, hits, namespaces };
   drawHits();
-  if (opensFirst && isCurrent()) openMarked();
+  if (isCurrent()) for (const action of early.splice(0)) action();
 }
 
 export function showText() {
@@ -60,8 +60,6 @@ function ask() {
 }
 
 function openMarked() {
-  opensFirst = !isCurrent();
-  if (opensFirst) return ask();
   if (rows().length) (box.querySelector("[aria-selected=true]") ?? box.firstChild).click();
 }
 
@@ -85,7 +83,17 @@ function retreat() {
   drawHits();
 }
 
-const KEYS = { ArrowDown: () => move(1), ArrowUp: () => move(-1), Enter: openMarked, Escape: retreat };
+const onceCurrent = (action) => () => {
+  if (isCurrent()) return action();
+  early.push(action);
+  ask();
+};
+const KEYS = {
+  ArrowDown: onceCurrent(() => move(1)),
+  ArrowUp: onceCurrent(() => move(-1)),
+  Enter: onceCurrent(openMarked),
+  Escape: retreat,
+};
 
 field.addEventListener("keydown", (event) => {
   if (event.isComposing || !Object.hasOwn(KEYS, event.key)) return;
@@ -94,14 +102,14 @@ field.addEventListener("keydown", (event) => {
   KEYS[event.key]();
 });
 field.addEventListener("input", () => {
-  [marked, isDismissed, opensFirst] = [null, false, false];
+  [marked, isDismissed, early] = [null, false, []];
   clearTimeout(typing);
   typing = setTimeout(ask, TYPING_PAUSE_MS);
   drawHits();
 });
 for (const type of ["focus", "blur"]) {
   field.addEventListener(type, () => {
-    isDismissed = opensFirst = false;
+    [isDismissed, early] = [false, []];
     drawHits();
   });
 }
@@ -109,9 +117,10 @@ for (const type of ["focus", "blur"]) {
 box.addEventListener("mousedown", (event) => event.preventDefault());
 
 document.addEventListener("keydown", (event) => {
-  // Within the text, a slash is part of a name.
-  const isInText = event.target === field && field.selectionStart > 0;
-  if (event.key !== "/" || isInText || event.ctrlKey || event.metaKey) return;
+  // After a namespace or a domain, a slash is part of a name.
+  const before = event.target === field ? field.value.slice(0, field.selectionStart).trim() : "";
+  const isInName = answer.namespaces.includes(before) || /^[^/]*[a-z]\.[a-z]+$/.test(before);
+  if (event.key !== "/" || isInName || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   field.focus();
   field.select();

@@ -88,8 +88,7 @@ document.addEventListener("click", (event) => {
   if (order) choose({ order });
   if (state) choose({ find: state, ...VIEWS_OF_STATES[state] }, true);
   if (!kind) return;
-  // One tile after another may be clicked quickly while the panel stays, since nothing then moves.
-  if (event.detail && !(openKind() && byId("map").contains(control))) lastOpening = event;
+  if (event.detail) lastOpening = event;
   open(control);
 });
 
