@@ -157,15 +157,17 @@ def test_in_a_narrow_window_the_panel_covers_neither_the_cursor_nor_the_footer(s
 
 @pytest.mark.parametrize(("width", "opened"), [(1440, ""), (700, ""), (700, "node=gpu")])
 def test_a_double_click_opens_the_node_that_was_under_it(page, ui, width, opened):
-    page.set_viewport_size({"width": width, "height": 860})
+    page.set_viewport_size({"width": width, "height": 700})
     title = visit(page, ui, opened).locator("h2")
-    # The lowest tile in view, which a sheet will cover or push up.
+    # The lowest point of a tile in view, from which the page will scroll furthest.
     name, x, y = page.evaluate(
-        """() => [...document.querySelectorAll("#map [data-name^=a]")].map((tile) => {
-            const { left, top } = tile.getBoundingClientRect();
-            const [x, y] = [left + 20, top + 4];
-            return tile.contains(document.elementFromPoint(x, y)) && [tile.dataset.name, x, y];
-        }).findLast(Boolean)"""
+        """() => {
+            const x = document.querySelector("#map").getBoundingClientRect().left + 200;
+            for (let y = innerHeight - 1; ; y -= 3) {
+                const tile = document.elementFromPoint(x, y).closest("[data-name^=a]");
+                if (tile) return [tile.dataset.name, x, y];
+            }
+        }"""
     )
     page.mouse.dblclick(x, y)
     expect(title).to_have_text(name)
