@@ -19,14 +19,14 @@ from tests.support.loadline import LOADLINE
 from tests.support.objects import pod
 from tests.support.waiting import wait_until
 
-PAGE = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "cli.md").read_text()
 FILES = dict(re.findall(r"(?s)```yaml\n# (\S+)\n(.*?)```", PAGE))
 LINES = [
     line.partition("#")[0].strip()
     for block in re.findall(r"(?s)```sh\n(.*?)```", PAGE)
     for line in block.splitlines()
 ]
-SERVING = "loadline ui"
 # These map resources or rules to amounts.
 NOT_FIELDS = {"requests", "limits", "evictionRequests", "scores", "resources", "total"}
 
@@ -51,7 +51,7 @@ def folder(cli, guides_cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(guides_cluster.kubeconfig))
 
 
-@pytest.mark.parametrize("line", [line for line in LINES if line != SERVING])
+@pytest.mark.parametrize("line", LINES)
 def test_a_command_answers(cli, shell, line):
     if line.startswith("loadline "):
         result = cli(*shlex.split(line)[1:])
@@ -64,11 +64,11 @@ def test_a_command_answers(cli, shell, line):
 
 
 def test_the_page_is_served():
-    assert SERVING in LINES
+    assert "```sh\nloadline ui\n```" in (DOCS / "page.md").read_text()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     with subprocess.Popen(
-        [*LOADLINE, "ui", "--listen", address], stdout=subprocess.PIPE, text=True
+        [*LOADLINE, "ui", "--no-browser", "--listen", address], stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             assert address in process.stdout.readline()

@@ -1,6 +1,5 @@
 """From the released manifests and chart to these, by the guide's commands, with a stored policy."""
 
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from tests.deploy.installation import (
     NAMESPACE,
     POLICY_CRD,
     kustomized,
+    output,
     policy_condition,
     policy_status,
     shipped_flags,
@@ -22,8 +22,7 @@ from tests.support.waiting import wait_until
 
 @pytest.fixture
 def released(tmp_path):
-    with tarfile.open(Path(__file__).with_name("released-manifests.tar.gz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+    output("tar", "-xzf", Path(__file__).with_name("released-manifests.tar.gz"), "-C", tmp_path)
     # So that it differs from today's, even in a release that has not changed it.
     crd = tmp_path / "manifests/base/policy-crd.yaml"
     crd.write_text(crd.read_text().replace("name: Strategy", "name: Older"))

@@ -23,7 +23,7 @@ def refusal(loadline):
 def test_a_missing_or_broken_kubeconfig(refusal, tmp_path):
     assert "config: no such file" in refusal(kubeconfig=tmp_path / "config")
     (tmp_path / "config").write_text("clusters: [")
-    assert "invalid YAML" in refusal(kubeconfig=tmp_path / "config")
+    assert "line 2: not valid YAML" in refusal(kubeconfig=tmp_path / "config")
 
 
 def test_an_unknown_context(cluster, refusal):

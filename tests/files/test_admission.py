@@ -5,6 +5,7 @@ import json
 import pytest
 
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
+from scheduler.kube.connection.target import Target
 from scheduler.model import quantity
 from scheduler.model.admission import Admission, with_label_keys
 from scheduler.model.errors import UserError
@@ -18,9 +19,7 @@ from tests.support.workloads import claim_template, limit_range, runtime_class, 
 def admitted(tmp_path):
     def admit(objects):
         (tmp_path / "in.json").write_text(json.dumps(objects))
-        inputs = Inputs(
-            [str(tmp_path / "in.json")], from_cluster=False, kubeconfig=None, context=None, namespace=None
-        )
+        inputs = Inputs([str(tmp_path / "in.json")], from_cluster=False, target=Target(), namespace=None)
         workloads = inputs.workloads()
         for each in workloads:
             inputs.admit(each, Admission(inputs.plain(*ADMISSION_KINDS)))
