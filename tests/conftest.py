@@ -1,5 +1,6 @@
 """Fixtures for tests that need a real control plane. docs/development.md lists them."""
 
+import os
 from contextlib import ExitStack, closing
 
 import pytest
@@ -10,6 +11,10 @@ from scheduler.sandbox.workspace import Workspace
 from tests.support.cluster import Cluster
 from tests.support.loadline import Loadline
 from tests.support.wipe import Wiper
+
+# The suite is short of CPU and not of memory, so the servers collect garbage less often.
+os.environ.setdefault("GOGC", "300")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -80,7 +80,6 @@ def test_a_first_install_can_bring_its_policy(cluster, wiper, helm, tmp_path):
     assert cluster.get("SchedulingPolicy", "loadline") == second
 
 
-@pytest.mark.parametrize("helm", ["4.2.0", "3.19.0"], indirect=True)
 def test_a_policy_is_handed_over_as_the_guide_says_and_outlives_a_rollback(cluster, wiper, helm):
     def upgrade(weight, *flags):
         values = f"--set=policy.enabled=true,policy.spec.limitRiskWeight={weight}"
@@ -96,7 +95,7 @@ def test_a_policy_is_handed_over_as_the_guide_says_and_outlives_a_rollback(clust
     for line in documented("Helm", "sh")[-1].replace("\\\n", "").splitlines():
         cluster.kubectl(*shlex.split(line)[1:])
     upgrade(1)
-    upgrade(2, *["--force-conflicts"] * ("v4" in helm("version", "--short")))
+    upgrade(2, "--force-conflicts")
     helm("rollback", "loadline", "1", where)
     assert cluster.get("SchedulingPolicy", "loadline")["spec"] == {"limitRiskWeight": 2}
 

@@ -5,12 +5,13 @@ import time
 
 def wait_until(condition, what="", *, timeout=60, interval=0.05):
     """Polls until `condition()` is truthy and returns that value. `what` may be a callable."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             goal = what() if callable(what) else what or condition.__qualname__
             raise AssertionError(f"waited {timeout} s for {goal}; the last value was {value!r}")
-        time.sleep(interval)
+        # A long wait asks less often, since each question takes time from what it awaits.
+        time.sleep(min(max(interval, waited / 10), 4 * interval))
     return value
 
 
