@@ -30,13 +30,9 @@ def on_cluster_policy(resource: Body | None, scheduler_name: str) -> list[str]:
     return []
 
 
-def is_reported_waiting(pod: PodRecord) -> bool:
-    return pod.unscheduled is not None and pod.unscheduled.reason != GATED
-
-
 def on_reported_waits(pods: Sequence[PodRecord]) -> list[str]:
     """For pods that the answer places."""
-    waiting = [pod for pod in pods if is_reported_waiting(pod)]
+    waiting = [pod for pod in pods if pod.unscheduled and pod.unscheduled.reason != GATED]
     if not waiting:
         return []
     others = f" and {len(waiting) - 1:,} more of these pods" if waiting[1:] else ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from scheduler.model import policy_schema
+from scheduler.kube.resources import PODS, SCHEDULING_POLICIES
 from scheduler.model.meta import Meta
 from scheduler.model.record import PodRecord
 
@@ -74,13 +74,6 @@ def timestamp() -> str:
 
 
 def _reference(obj: PodRecord | Meta) -> dict[str, str]:
-    if isinstance(obj, PodRecord):
-        return {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "namespace": obj.namespace,
-            "name": obj.name,
-            "uid": obj.uid,
-        }
-    version = f"{policy_schema.GROUP}/{policy_schema.VERSION}"
-    return {"apiVersion": version, "kind": policy_schema.KIND, "name": obj.name, "uid": obj.uid}
+    resource = PODS if isinstance(obj, PodRecord) else SCHEDULING_POLICIES
+    reference = {"apiVersion": resource.api_version, "kind": resource.kind, "name": obj.name, "uid": obj.uid}
+    return reference | {"namespace": obj.namespace} if obj.namespace else reference

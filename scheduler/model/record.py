@@ -2,6 +2,8 @@
 
 import dataclasses
 import sys
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -193,6 +195,13 @@ def unreadable_record(meta: Meta, node_name: str, scheduler_name: str, error: st
         unsupported=(f"Loadline cannot read this pod: {error}",),
     )
     return record
+
+
+def total_requests(pods: Iterable[PodRecord]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for pod in pods:
+        total.update(pod.demand.requests)
+    return {name: total[name] for name in sorted(total) if name != PODS}
 
 
 def _identity(meta: Meta) -> tuple[Labels, Owner | None]:

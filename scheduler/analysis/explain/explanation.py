@@ -1,12 +1,11 @@
 """Why a pod waits, or where it would go and why there: the engine's decision, spelt out as data."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 
 import msgspec
 
-from scheduler.analysis.caveats import is_reported_waiting, on_reported_waits
+from scheduler.analysis.caveats import on_reported_waits
 from scheduler.analysis.explain import notes
 from scheduler.analysis.explain.leaving import leaving
 from scheduler.analysis.node_verdicts import Group, NodeVerdict, feasible_nodes, largest_first, refused_nodes
@@ -21,8 +20,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.gangs.arrangement import holds_lifted
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.figures import shortage
-from scheduler.model.quantity import PODS
-from scheduler.model.record import PodRecord
+from scheduler.model.record import PodRecord, total_requests
 from scheduler.rules.policy.shared_limits import title
 
 _NEAREST = 3
@@ -105,9 +103,10 @@ def explain(engine: Engine, pod: PodRecord, caveats: Sequence[str] = ()) -> Expl
             if told.gates:
                 _gated(told)
     has_place = told.outcome is Outcome.FITS or (bool(told.victims) and not pod.nominated_to)
-    told.contradicted = has_place and is_reported_waiting(pod)
+    contradictions = on_reported_waits([pod]) if has_place else []
+    told.contradicted = bool(contradictions)
     if told.outcome is not Outcome.ENDED:
-        told.caveats = [*on_reported_waits([pod] if has_place else []), *caveats]
+        told.caveats = [*contradictions, *caveats]
     return told
 
 
@@ -150,13 +149,11 @@ def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
     told.notes += notes.on_scheduler(evaluation, engine.scheduler_name, gated=bool(told.gates))
     if not isinstance(decision, Bind):
         told.notes += notes.on_refusal(evaluation.attempt, decision)
-    if gang and gang.minimum and gang.started < gang.minimum:
-        need = gang.minimum - gang.started
-        short = list(shortfalls(cluster, _waiting_with(cluster, pod), need, largest=False))
-    else:
-        need, short = 0, list(shortfalls(cluster, [pod], 1, largest=False))
+    need = max(gang.minimum - gang.started, 0) if gang and gang.minimum else 0
+    together = _waiting_with(cluster, pod) if need else [pod]
+    short = list(shortfalls(cluster, together, need or 1, largest=False))
     if gang and need and not unready:
-        short += _with_its_gang(engine, pod, gang, need, told)
+        short += _with_its_gang(engine, pod, together, gang, need, told)
     else:
         groups = _fill_nodes(evaluation, told)
         if not (evaluation.fits or rejection or unready):
@@ -180,11 +177,10 @@ def _name_shortfalls(told: Explanation, short: list[Shortfall]) -> None:
 
 
 def _with_its_gang(
-    engine: Engine, pod: PodRecord, gang: GangState, need: int, told: Explanation
+    engine: Engine, pod: PodRecord, members: list[PodRecord], gang: GangState, need: int, told: Explanation
 ) -> list[Shortfall]:
     """Returns what the pod is short of, if its gang starts without it."""
     cluster = engine.cluster
-    members = _waiting_with(cluster, pod)
     slots = try_gang(engine, members, need).slots
     gang.fitting = len(slots)
     with holds_lifted(cluster, members):
@@ -274,13 +270,6 @@ def _gang_state(cluster: Cluster, pod: PodRecord) -> GangState | None:
         minimum = None
     waiting = _waiting_with(cluster, pod)
     return GangState(gang.key, minimum, gang.started(minimum or 0), len(waiting), total_requests(waiting))
-
-
-def total_requests(pods: Iterable[PodRecord]) -> dict[str, int]:
-    total: Counter[str] = Counter()
-    for pod in pods:
-        total.update(pod.demand.requests)
-    return {name: total[name] for name in sorted(total) if name != PODS}
 
 
 def _summary(told: Explanation, rejection: str) -> str:

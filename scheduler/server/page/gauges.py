@@ -3,6 +3,7 @@
 from typing import Any
 
 from scheduler.analysis.overview.loads import SharedLimit
+from scheduler.analysis.shared_shortfalls import Shortfall
 from scheduler.model import figures
 from scheduler.model.quantity import MEMORY, PODS
 
@@ -29,7 +30,7 @@ def gauge(resource: str, whole: int, requests: int, limits: int = 0) -> Json:
     }
 
 
-def name_of(limit: SharedLimit) -> str:
+def name_of(limit: SharedLimit | Shortfall) -> str:
     """A cluster resource goes by its own name, which has a slash, and so is no budget's."""
     return limit.budget or limit.resource
 

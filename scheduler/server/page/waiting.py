@@ -4,14 +4,13 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Hashable
 
-from scheduler.analysis.explain.explanation import total_requests
 from scheduler.analysis.plan.planner import workload_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import Gang, GangError, gang_key, stated_minimum
 from scheduler.engine.decisions import GATED
 from scheduler.kube.pacing import paced
 from scheduler.model import figures
-from scheduler.model.record import PodRecord
+from scheduler.model.record import PodRecord, total_requests
 from scheduler.server.page.gauges import Json
 
 LONGEST_LIST = 100

@@ -56,8 +56,6 @@ async def _held(cluster: Cluster, waiting: list[PodRecord], name: str) -> list[P
     held = []
     async for unit, pods in paced(units.items()):
         need = (cluster.gangs.shortfall(unit) or 1) if isinstance(unit, Gang) else 1
-        if any(
-            (each.budget or each.resource) == name for each in shortfalls(cluster, pods, need, largest=False)
-        ):
+        if any(name_of(each) == name for each in shortfalls(cluster, pods, need, largest=False)):
             held += pods
     return held
