@@ -141,6 +141,13 @@ def test_a_verdict_that_the_condition_contradicts_is_not_green(show):
     expect(panel.locator(".caveat")).to_contain_text(["could not place default/web", "uses no policy"])
 
 
+def test_a_rejected_policy_is_named_on_the_page_and_in_the_terminal(show, page):
+    show([node("a"), policy(nodePools=[{"maxLimitRatio": {"memroy": 0.5}}])])
+    field = "spec.nodePools[0].maxLimitRatio.memroy"
+    expect(page.locator("#warning")).to_contain_text(field)
+    assert field in show.servers[0].process.log()
+
+
 def test_a_pause_of_either_server_shows_in_a_narrow_window(show, page, cluster):
     page.set_viewport_size({"width": 600, "height": 400})
     show([node(f"n{i}") for i in range(40)])
