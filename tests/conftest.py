@@ -85,7 +85,13 @@ def kubelet(cluster_under_test):
 @pytest.fixture
 def kube_scheduler(cluster_under_test):
     """`ControlPlane.start_kube_scheduler`, for the length of the test."""
-    yield from _stopped_afterwards(cluster_under_test.plane.start_kube_scheduler)
+
+    def start(config=None, *, flags=(), **others):
+        # When it evicts in the background, it now and then forgets the preemptor for five minutes.
+        flags = ["--feature-gates=SchedulerAsyncPreemption=false", *flags]
+        return cluster_under_test.plane.start_kube_scheduler(config, flags=flags, **others)
+
+    yield from _stopped_afterwards(start)
 
 
 @pytest.fixture

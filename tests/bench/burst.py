@@ -13,6 +13,12 @@ from tests.bench.verify import verify
 
 _STALL_TIMEOUT = 180
 _EVENTS_TIMEOUT = 30
+# Longer than any back-off.
+_ASLEEP_SECONDS = 15
+
+
+class FellAsleep(Exception):
+    """kube-scheduler can miss its victim's deletion, and then forgets the preemptor for five minutes."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +43,14 @@ def _metadata(plane, kind, **query):
     return [item["metadata"] for item in items or []]
 
 
-def _follow_bindings(plane, timeline, count):
+def _follow_bindings(plane, timeline, count, contender):
     timeline.follow_until_quiet(at_least=count)
     fewest, progressed = count, time.monotonic()
     while waiting := len(_metadata(plane, "pods", fieldSelector="spec.nodeName=", resourceVersion="0")):
         if waiting < fewest:
             fewest, progressed = waiting, time.monotonic()
+        if contender.program == "kube-scheduler" and timeline.was_idle_for(_ASLEEP_SECONDS):
+            raise FellAsleep(f"{contender} fell asleep with {waiting} waiting")
         if time.monotonic() - progressed > _STALL_TIMEOUT:
             raise timeline.process.failure(f"left {waiting} pods waiting")
         timeline.follow_until_quiet()
@@ -60,7 +68,7 @@ def _follow_events(plane, timeline, count):
 
 def measure_burst(plane, workload, count, contender, command):
     timeline = Timeline(plane, contender, command)
-    _follow_bindings(plane, timeline, count)
+    _follow_bindings(plane, timeline, count, contender)
     events = _follow_events(plane, timeline, count) if contender.schedules else []
     # Whatever was written while those lists were read needs a sample after it.
     timeline.follow_until_quiet()

@@ -4,9 +4,10 @@ import operator
 from dataclasses import asdict
 from statistics import median
 
-from tests.bench.burst import measure_burst
+from tests.bench.burst import FellAsleep, measure_burst
 from tests.bench.clusters import Clusters
 
+_TRIES = 4
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 _FIGURES = {
     "pods_per_second": "{:6.0f} pods/s",
@@ -65,9 +66,16 @@ class Runner:
         return type(results[0])(**medians)
 
     def on_fresh(self, name, workload, contender, once, runs=None):
-        def in_sandbox():
-            with self.clusters.fresh(workload) as plane:
-                return once(plane)
+        def in_sandbox(tries=_TRIES):
+            try:
+                with self.clusters.fresh(workload) as plane:
+                    return once(plane)
+            except FellAsleep as error:
+                # Waiting it out would flatter every ratio.
+                if tries == 1:
+                    raise
+                print(f"  ({error}, so that run is repeated)", flush=True)
+                return in_sandbox(tries - 1)
 
         return self.measure(name, contender, in_sandbox, runs)
 

@@ -3,15 +3,20 @@
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from tests.bench import workloads
+from tests.bench.burst import FellAsleep
+from tests.bench.contenders import KUBE_SCHEDULER
 from tests.bench.helm import anti_affinity
 from tests.bench.loop_lag import longest_pause
 from tests.bench.mixed_cluster import NEVER_FITS, mixed_objects
+from tests.bench.plan import PlanTime
+from tests.bench.runner import Runner
 from tests.bench.verify import verify
 from tests.bench.verify_mixed import verify_mixed
 from tests.support.objects import node, pod
@@ -87,3 +92,17 @@ def test_a_wrong_outcome_earns_no_figure(cluster, workload, second_pod, complain
     )
     with pytest.raises(AssertionError, match=complaint):
         verify(cluster, workload, 2)
+
+
+def test_a_run_in_which_the_peer_falls_asleep_is_repeated(tmp_path, capsys):
+    run = Runner(tmp_path, scale=1, runs=1, peer_runs=1, programs=["kube-scheduler"], command=None)
+    run.clusters = SimpleNamespace(fresh=nullcontext)
+    outcomes = [PlanTime(1.0), FellAsleep("asleep")]
+
+    def once(plane):
+        if isinstance(outcome := outcomes.pop(), Exception):
+            raise outcome
+        return outcome
+
+    assert run.on_fresh("burst", None, KUBE_SCHEDULER, once) == PlanTime(1.0)
+    assert "asleep, so that run is repeated" in capsys.readouterr().out

@@ -54,6 +54,12 @@ class Timeline:
             if revision - self._first_revision < at_least and now - self.started > _TIMEOUT:
                 raise self.process.failure("made too few writes")
 
+    def was_idle_for(self, seconds):
+        """Whether it used under a twentieth of a core, in the last so many seconds."""
+        _, now, cpu = self._samples[-1]
+        earlier = next((each for each in reversed(self._samples) if now - each[1] >= seconds), None)
+        return earlier is not None and cpu - earlier[2] < seconds / 20
+
     def first_pod_write(self):
         """Its revision. This waits for it, and any thread may call it."""
         return Etcd(self._plane).first_write(b"/registry/pods/", self._first_revision)
