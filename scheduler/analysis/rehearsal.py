@@ -36,9 +36,11 @@ def offline_engine(
 
 
 @contextmanager
-def rehearsal(engine: Engine, waiting: Iterable[PodRecord]) -> Iterator[Engine]:
+def rehearsal(
+    engine: Engine, waiting: Iterable[PodRecord], profile: Profile | None = None
+) -> Iterator[Engine]:
     """An engine on the same cache, with these pods in a queue of its own. All that it does is undone."""
-    understudy = offline_engine(engine.scheduler_name, engine.profile, engine.cluster)
+    understudy = offline_engine(engine.scheduler_name, profile or engine.profile, engine.cluster)
     for pod in waiting:
         understudy.queue.add(pod)
     with engine.cluster.trial():

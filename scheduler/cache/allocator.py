@@ -59,6 +59,10 @@ class Allocator(Generic[Allocation]):
         """Equal for pods that ask it for the same. If this is false, it hears no more of the pod."""
         raise NotImplementedError
 
+    def get(self, kind: str, key: str) -> Object | None:
+        """What was last `put`, so that a trial can put it back."""
+        return None
+
     def put(self, kind: str, key: str, obj: Object | None) -> bool:
         """Adds, updates or (with None) removes an object. Returns whether that could change a decision."""
         return False

@@ -149,8 +149,10 @@ class Cluster:
 
     def put_object(self, kind: str, key: str, obj: Object | None) -> None:
         """Anything but a pod or a node. None removes it."""
-        assert not self._undo.open, "a trial cannot undo this"
-        if allocator := next((each for each in self.allocators if kind in each.kinds), None):
+        allocator = next((each for each in self.allocators if kind in each.kinds), None)
+        assert allocator or not self._undo.open, "a trial cannot undo this"
+        if allocator:
+            self._undo.record(allocator.put, kind, key, allocator.get(kind, key))
             if allocator.put(kind, key, obj):
                 self._note(Change.SUPPLY)
         elif kind == "Namespace":

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from scheduler.cli.flag_types import ObjectName
+from scheduler.files.unrendered import Kustomization
 from scheduler.kube.connection.target import Target
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
@@ -81,7 +82,7 @@ scheduler_name = click.option(
     metavar="NAME",
     help="The scheduler's name, which is also the name of its SchedulingPolicy.",
 )
-files = click.option(
+_FILES = click.option(
     "-f",
     "--filename",
     "files",
@@ -90,12 +91,31 @@ files = click.option(
     metavar="FILE",
     help="A YAML or JSON file, a folder of them, or - for standard input. May be repeated.",
 )
+_KUSTOMIZATIONS = click.option(
+    "-k",
+    "--kustomize",
+    "kustomizations",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="A kustomization, which kubectl or kustomize renders. May be repeated.",
+)
 from_cluster = click.option(
     "--from-cluster", is_flag=True, help="Start from the live cluster's nodes, pods and policy."
 )
 output_format = click.option(
     "-o", "--output", "output_format", type=click.Choice(["json", "yaml"]), help="Print data, not text."
 )
+
+
+def files(command: Callable[..., Any]) -> Callable[..., Any]:
+    """-f and -k, which arrive as one `files`."""
+
+    @functools.wraps(command)
+    def with_sources(files: tuple[str, ...], kustomizations: tuple[str, ...], **flags: Any) -> Any:
+        return command(files=(*files, *map(Kustomization, kustomizations)), **flags)
+
+    return _FILES(_KUSTOMIZATIONS(with_sources))
 
 
 def cluster(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,6 +14,9 @@ import click
 import yaml
 
 from scheduler.model import quantity
+from scheduler.model.not_counted import NotCounted
+
+_MOST_LISTED = 20
 
 
 def clean(text: str) -> str:
@@ -43,6 +46,14 @@ def caveats(texts: Iterable[str]) -> None:
     """They are part of the result, and so go to standard output."""
     for text in texts:
         line(text, colour="yellow")
+
+
+def not_counted(left_out: Sequence[NotCounted]) -> None:
+    if left_out:
+        line("Not counted, though it could change the answer:", colour="yellow")
+    caveats(f"  {each}" for each in left_out[:_MOST_LISTED])
+    if len(left_out) > _MOST_LISTED:
+        line(f"  and {len(left_out) - _MOST_LISTED:,} more, which -o json lists", colour="yellow")
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, indent: str = "") -> None:

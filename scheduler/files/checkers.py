@@ -23,6 +23,8 @@ class Findings:
     # An API server wrote the object, so what looks unknown may be a newer Kubernetes' work.
     stored: bool
     warnings: list[tuple[Path, str]] = field(default_factory=list)
+    # The fields that change no answer.
+    unread: set[Path] = field(default_factory=set)
 
 
 Checker = Callable[[Any, Path, Findings], Any]
@@ -42,17 +44,19 @@ class FieldError(Exception):
         super().__init__(f"{spell(path)}: {problem}")
 
 
+def steps(path: Path) -> list[str | int]:
+    return [] if path is None else [*steps(path[0]), path[1]]
+
+
 def spell(path: Path) -> str:
-    parts = []
-    while path is not None:
-        path, key = path
-        parts.append(f"[{key}]" if isinstance(key, int) else f".{key[:100]}")
-    return "".join(reversed(parts)).removeprefix(".")
+    return "".join(
+        f"[{key}]" if isinstance(key, int) else f".{key[:100]}" for key in steps(path)
+    ).removeprefix(".")
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], likeness: float = 0.75) -> str | None:
     by_lower_case = {name.lower(): name for name in sorted(known)}
-    matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.75)
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=likeness)
     return by_lower_case[matches[0]] if matches else None
 
 
@@ -129,7 +133,7 @@ def amounts(plain_names: str, *, others: bool = False) -> Checker:
             if name not in plain and "/" not in name and not name.startswith(quantity.HUGE_PAGES_PREFIX):
                 if match := nearest(name, plain):
                     raise FieldError(at, f"unknown resource. Did you mean {match}?")
-                if name in _field_names:
+                if name in _field_names and plain:
                     raise FieldError(at, _MISPLACED)
                 if not (others or findings.stored):
                     raise FieldError(at, "unknown resource. A counted one has a domain, as in nvidia.com/gpu")
@@ -164,6 +168,12 @@ def text_map(value: Any, path: Path, findings: Findings) -> dict[str, str]:
     }
 
 
+def mapping(value: Any, path: Path, findings: Findings) -> dict[str, Any]:
+    if type(value) is not dict:
+        raise _expected("a mapping", value, path)
+    return value
+
+
 def list_of(checker: Checker) -> Checker:
     def check(value: Any, path: Path, findings: Findings) -> list[Any]:
         if type(value) is not list:
@@ -177,6 +187,7 @@ def list_of(checker: Checker) -> Checker:
 
 def unread(value: Any, path: Path, findings: Findings) -> Any:
     """A field that changes no answer, unless it has swallowed one that does."""
+    findings.unread.add(path)
     if findings.stored or type(value) not in (dict, list):
         return value
     for key, item in value.items() if type(value) is dict else enumerate(value):
@@ -209,10 +220,8 @@ def record(*, needs: str = "", also: str = "", growing: bool = False, **fields: 
     _field_names.update(checkers)
 
     def check(value: Any, path: Path, findings: Findings) -> dict[str, Any]:
-        if type(value) is not dict:
-            raise _expected("a mapping", value, path)
         tidy = {}
-        for name, written in value.items():
+        for name, written in mapping(value, path, findings).items():
             checker = checkers.get(name)
             if checker is None:
                 _judge_unknown(name, value, checkers, growing, path, findings)

@@ -7,6 +7,8 @@ import msgspec
 from scheduler.model import quantity
 from scheduler.model.meta import Body
 from scheduler.model.selectors import LabelSelector, compile_selector
+from scheduler.model.storage import ASSUMED_VOLUME
+from scheduler.model.volumes import MIGRATED_TO
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -48,9 +50,12 @@ class NewClaims:
             self.assumed += 1
             name = (
                 spec.get("volumeName")
-                or f"planned-{claim['metadata']['namespace']}-{claim['metadata']['name']}"
+                or f"{ASSUMED_VOLUME}{claim['metadata']['namespace']}-{claim['metadata']['name']}"
             )
             volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {}}
+            # It counts against its driver's limit on each node.
+            if driver := storage_class.get("provisioner"):
+                volume["spec"] = {"csi": {"driver": MIGRATED_TO.get(driver, driver), "volumeHandle": name}}
         else:
             return [claim]
         return self._bind(claim, volume)

@@ -1,13 +1,14 @@
-"""Reads a file, a folder or standard input into plain values. Knows nothing of Kubernetes kinds."""
+"""Reads a file, a folder, a kustomization or standard input into plain values."""
 
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scheduler.files.yaml_values import MAX_DEPTH, TOO_DEEP, Unreadable, read_yaml
+from scheduler.files.unrendered import Kustomization, refuse_unrendered
+from scheduler.files.yaml_values import MAX_DEPTH, TOO_DEEP, Repeat, Unreadable, read_yaml
 from scheduler.model.errors import UserError
 
 MAX_BYTES = 128 * 2**20
@@ -15,22 +16,27 @@ STANDARD_INPUT = "-"
 _SUFFIXES = (".json", ".yaml", ".yml")
 _SPACE = re.compile(r"\s*")
 
+Source = str | Path | Kustomization
+
 
 class Document(NamedTuple):
     file: str
     line: int
     value: Any
+    repeats: Sequence[Repeat] = ()
 
     @property
     def where(self) -> str:
         return f"{self.file}:{self.line}"
 
 
-def read_documents(path: str | Path) -> list[Document]:
+def read_documents(path: Source) -> list[Document]:
     """Every document that is not empty, in order. A folder gives its YAML and JSON files, at any depth."""
     try:
+        if isinstance(path, Kustomization):
+            return _parse(name_of(path), path.render())
         if str(path) == STANDARD_INPUT:
-            return _parse("standard input", sys.stdin.buffer.read(MAX_BYTES + 1))
+            return _parse(name_of(path), sys.stdin.buffer.read(MAX_BYTES + 1))
         documents = []
         for file in _files(Path(path)):
             with file.open("rb") as stream:
@@ -40,8 +46,13 @@ def read_documents(path: str | Path) -> list[Document]:
     return documents
 
 
+def name_of(source: Source) -> str:
+    return "standard input" if source == STANDARD_INPUT else str(source)
+
+
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
+        refuse_unrendered(path)
         return [path]
     files = sorted(_files_under(path))
     if not files:
@@ -50,7 +61,9 @@ def _files(path: Path) -> list[Path]:
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
-    for entry in folder.iterdir():
+    # A folder's own files come first, so that an overlay is named before its base.
+    for entry in sorted(folder.iterdir(), key=lambda each: (each.is_dir(), each)):
+        refuse_unrendered(entry)
         if entry.name.startswith("."):
             continue
         if entry.is_dir():
@@ -67,13 +80,13 @@ def _parse(file: str, content: bytes) -> list[Document]:
         values = _values(content, named_json=file.lower().endswith(".json"))
     except Unreadable as error:
         raise UserError(f"{file}:{error.line}: {error.problem}") from error
-    return [Document(file, line, value) for line, value in values if value is not None]
+    return [Document(file, line, value, repeats) for line, value, repeats in values if value is not None]
 
 
-def _values(content: bytes, *, named_json: bool) -> list[tuple[int, Any]]:
+def _values(content: bytes, *, named_json: bool) -> list[tuple[int, Any, list[Repeat]]]:
     """JSON is YAML too, but its own parser is twenty times as fast."""
     try:
-        return [(line, _within_depth(line, value)) for line, value in _read_json(content)]
+        return [(line, _within_depth(line, value), []) for line, value in _read_json(content)]
     except RecursionError:
         raise Unreadable(1, TOO_DEEP) from None
     except json.JSONDecodeError as error:

@@ -1,65 +1,31 @@
-"""The files' workloads as the engine sees them: pods to place, and the pods that they replace."""
+"""The files' workloads as the engine sees them: pods to place, and the claims that come with them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 
 from scheduler.analysis.plan.daemons import Daemons, pinned
-from scheduler.analysis.plan.planner import Wanted
+from scheduler.analysis.plan.snapshot import Wanted
 from scheduler.files.manifests import Manifest, decoded
-from scheduler.files.workloads import TEMPLATE_HASH, Workload, uid_for
+from scheduler.files.parts import MAX_PODS
+from scheduler.files.workloads import Workload, uid_for
 from scheduler.model.admission import with_label_keys
 from scheduler.model.errors import UserError
-from scheduler.model.meta import Body, Meta, Owner
+from scheduler.model.meta import Body
 from scheduler.model.pod import Pod
 from scheduler.model.record import PodRecord, record_of
-from scheduler.model.selectors import Labels
-
-# The most that Kubernetes supports in one cluster.
-MAX_PODS = 150_000
-
-Identity = tuple[str, str, str]
-
-
-class Replacement:
-    """Tells what belongs to a workload of the files. That is planned afresh, and must not count twice."""
-
-    def __init__(self, workloads: Iterable[Workload], middlemen: Iterable[tuple[str, Meta]]) -> None:
-        """`middlemen` are the ReplicaSets and Jobs that may stand between a pod and its workload."""
-        self._written = {
-            (each.manifest.kind, each.manifest.namespace, each.manifest.name) for each in workloads
-        }
-        self._parents = {(kind, meta.namespace, meta.name): meta.controller for kind, meta in middlemen}
-
-    def covers(self, namespace: str, owner: Owner | None, labels: Labels) -> bool:
-        if owner is None or owner.api_version not in ("", "v1", "apps/v1", "batch/v1") or owner.kind == "Pod":
-            return False
-        identity = (owner.kind, namespace, owner.name)
-        if identity in self._written:
-            return True
-        if identity in self._parents:
-            parent = self._parents[identity]
-            return parent is not None and (parent.kind, namespace, parent.name) in self._written
-        # With no sight of the ReplicaSet, its name still tells its Deployment's.
-        deployment, _, suffix = owner.name.rpartition("-")
-        is_revision = owner.kind == "ReplicaSet" and suffix == labels.get(TEMPLATE_HASH)
-        return is_revision and ("Deployment", namespace, deployment) in self._written
 
 
 class Expansion:
-    """Turns admitted workloads into records, and gathers the claims that come with them."""
+    """Turns admitted workloads into records."""
 
-    def __init__(
-        self, workloads: list[Workload], running_replicas: Mapping[Identity, int], nodes: int
-    ) -> None:
-        self._counts: dict[Workload, int] = {}
+    def __init__(self, workloads: list[Workload], nodes: int) -> None:
+        self._workloads = workloads
         total = 0
         for workload in workloads:
-            manifest = workload.manifest
-            count = workload.count(running_replicas.get((manifest.kind, manifest.namespace, manifest.name)))
-            self._counts[workload] = count
-            total += nodes if manifest.kind == "DaemonSet" else count
+            total += nodes if workload.part.kind == "DaemonSet" else workload.count
             if total > MAX_PODS:
                 raise UserError(
-                    f"{manifest}: its replicas make {total:,} pods in all, past the limit of {MAX_PODS:,}"
+                    f"{workload.manifest}: its replicas make {total:,} pods in all, "
+                    f"past the limit of {MAX_PODS:,}"
                 )
         self.claims: list[tuple[Manifest, Body]] = []
         self.placed: list[PodRecord] = []
@@ -69,22 +35,22 @@ class Expansion:
         """The pods whose names are not made up. Each takes the place of any other of its name."""
         return {
             f"{workload.manifest.namespace}/{name}"
-            for workload, count in self._counts.items()
+            for workload in self._workloads
             if workload.has_fixed_names
-            for name in workload.names(count)
+            for name in workload.names()
         }
 
     def wanted(self, taken: set[str]) -> Iterator[Wanted | Daemons]:
         """Made-up names avoid the keys that are `taken`, and join them."""
-        for workload, count in self._counts.items():
+        for workload in self._workloads:
             manifest = workload.manifest
-            if manifest.kind == "DaemonSet":
-                yield Daemons(self._decoded(manifest, workload.pod(manifest.name)))
+            if workload.part.kind == "DaemonSet":
+                yield Daemons(self._decoded(manifest, workload.pod(workload.part.name)), workload.title)
                 continue
             if manifest.kind != "Pod" and (node := workload.spec.get("nodeName")):
                 affinity = pinned(workload.spec.get("affinity", {}), node)
                 workload.spec = workload.spec | {"nodeName": "", "affinity": affinity}
-            for pod in workload.pods(count):
+            for pod in workload.pods():
                 if not workload.has_fixed_names:
                     while (key := f"{manifest.namespace}/{pod['metadata']['name']}") in taken:
                         pod["metadata"]["name"] += f"-{manifest.kind.lower()}"
@@ -94,7 +60,7 @@ class Expansion:
                 if record.bound_to or record.finished or record.terminating:
                     self.placed.append(record)
                 else:
-                    yield Wanted(record, f"{manifest.kind}/{manifest.name}")
+                    yield Wanted(record, workload.title)
 
     def _decoded(self, manifest: Manifest, pod: Body) -> Pod:
         metadata = pod["metadata"]

@@ -133,7 +133,7 @@ TOLERATIONS = list_of(_toleration)
 _RESOURCE_FIELDS = record(requests=AMOUNTS, limits=AMOUNTS, claims=anything)
 
 
-def _resources(value: Any, path: Path, findings: Findings) -> Any:
+def _checked_resources(value: Any, path: Path, findings: Findings) -> Any:
     tidy = _RESOURCE_FIELDS(value, path, findings)
     for side in ("requests", "limits"):
         for name, written in tidy.get(side, {}).items():
@@ -142,6 +142,7 @@ def _resources(value: Any, path: Path, findings: Findings) -> Any:
     return tidy
 
 
+RESOURCES: Checker = _checked_resources
 _RESOURCE_FIELD = record(containerName=text, resource=text, divisor=amount, needs="resource")
 _DOWNWARD_API = record(
     items=list_of(record(path=text, resourceFieldRef=_RESOURCE_FIELD, also="fieldRef mode", growing=True)),
@@ -159,10 +160,10 @@ _ENV = record(
     growing=True,
 )
 _PORT = integer(0, 65535)
-_CONTAINER = record(
+CONTAINER = record(
     name=text,
     image=text,
-    resources=_resources,
+    resources=RESOURCES,
     restartPolicy=one_of("Always OnFailure Never"),
     restartPolicyRules=anything,
     ports=list_of(
@@ -214,10 +215,10 @@ _VOLUME = record(
 )
 
 POD_SPEC = record(
-    containers=list_of(_CONTAINER),
-    initContainers=list_of(_CONTAINER),
+    containers=list_of(CONTAINER),
+    initContainers=list_of(CONTAINER),
     ephemeralContainers=anything,
-    resources=_resources,
+    resources=RESOURCES,
     overhead=AMOUNTS,
     affinity=_AFFINITY,
     nodeName=text,
@@ -225,6 +226,7 @@ POD_SPEC = record(
     tolerations=TOLERATIONS,
     topologySpreadConstraints=list_of(_SPREAD),
     hostNetwork=flag,
+    activeDeadlineSeconds=integer(0, 2**63 - 1),
     priority=integer(),
     priorityClassName=text,
     preemptionPolicy=PREEMPTION_POLICY,
@@ -234,7 +236,7 @@ POD_SPEC = record(
     resourceClaims=list_of(record(name=text, resourceClaimName=text, resourceClaimTemplateName=text)),
     volumes=list_of(_VOLUME),
     **passed_on("schedulingGroup workloadRef"),
-    also="""activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
+    also="""automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
         evictionResponders hostAliases hostIPC hostPID hostUsers hostname hostnameOverride imagePullSecrets
         os readinessGates restartPolicy securityContext serviceAccount serviceAccountName setHostnameAsFQDN
         shareProcessNamespace subdomain terminationGracePeriodSeconds""",

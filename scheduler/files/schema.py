@@ -1,16 +1,21 @@
 """The kinds that bear on scheduling, and the fields of each."""
 
+import re
 from typing import Any, NamedTuple
 
 from scheduler.files import pod_schema as pod
 from scheduler.files.checkers import (
     Checker,
+    FieldError,
+    Findings,
+    Path,
     amount,
     amounts,
     anything,
     flag,
     integer,
     list_of,
+    mapping,
     one_of,
     record,
     text,
@@ -25,6 +30,7 @@ class Schema(NamedTuple):
     api_version: str
     namespaced: bool
     checker: Checker
+    older_version: str = ""
 
 
 def _kind(api_version: str, *, namespaced: bool, needs: str = "", **fields: Any) -> Schema:
@@ -42,7 +48,36 @@ def _templated(also: str, **fields: Any) -> Checker:
 
 
 _COUNT = integer(0)
-_JOB_SPEC = _templated(
+
+
+def _count_or_percent(value: Any, path: Path, findings: Findings) -> Any:
+    if type(value) is not str:
+        return _COUNT(value, path, findings)
+    if not re.fullmatch(r"[0-9]{1,9}%", value):
+        raise FieldError(
+            path, f"expected a whole number without quotes, or such as 25%, found {value[:60]!r}"
+        )
+    return value
+
+
+COUNT_OR_PERCENT: Checker = _count_or_percent
+_PACE = record(maxSurge=COUNT_OR_PERCENT, maxUnavailable=COUNT_OR_PERCENT)
+_TARGET = record(apiVersion=text, kind=text, name=text, also="envSourceContainerName", needs="name")
+_QUOTA_SPEC = record(
+    hard=amounts("", others=True),
+    scopes=TEXTS,
+    scopeSelector=record(
+        matchExpressions=list_of(
+            record(
+                scopeName=text,
+                operator=one_of("In NotIn Exists DoesNotExist"),
+                values=TEXTS,
+                needs="scopeName operator",
+            )
+        )
+    ),
+)
+JOB_SPEC = _templated(
     """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy manualSelector maxFailedIndexes
     podFailurePolicy podReplacementPolicy successPolicy ttlSecondsAfterFinished""",
     parallelism=_COUNT,
@@ -51,7 +86,7 @@ _JOB_SPEC = _templated(
     suspend=flag,
 )
 _CRON_JOB_SPEC = record(
-    jobTemplate=record(metadata=METADATA, spec=_JOB_SPEC, needs="spec"),
+    jobTemplate=record(metadata=METADATA, spec=JOB_SPEC, needs="spec"),
     suspend=flag,
     also="""concurrencyPolicy failedJobsHistoryLimit schedule startingDeadlineSeconds
         successfulJobsHistoryLimit timeZone""",
@@ -118,7 +153,9 @@ SCHEMAS = {
     "Deployment": _workload(
         "apps/v1",
         _templated(
-            "minReadySeconds paused progressDeadlineSeconds revisionHistoryLimit strategy", replicas=_COUNT
+            "minReadySeconds paused progressDeadlineSeconds revisionHistoryLimit",
+            replicas=_COUNT,
+            strategy=record(type=one_of("Recreate RollingUpdate"), rollingUpdate=_PACE),
         ),
     ),
     "ReplicaSet": _workload("apps/v1", _templated("minReadySeconds", replicas=_COUNT)),
@@ -126,8 +163,14 @@ SCHEMAS = {
         "v1", _templated("minReadySeconds", replicas=_COUNT, selector=text_map)
     ),
     "StatefulSet": _workload("apps/v1", _STATEFUL_SET_SPEC),
-    "DaemonSet": _workload("apps/v1", _templated("minReadySeconds revisionHistoryLimit updateStrategy")),
-    "Job": _workload("batch/v1", _JOB_SPEC),
+    "DaemonSet": _workload(
+        "apps/v1",
+        _templated(
+            "minReadySeconds revisionHistoryLimit",
+            updateStrategy=record(type=one_of("OnDelete RollingUpdate"), rollingUpdate=_PACE),
+        ),
+    ),
+    "Job": _workload("batch/v1", JOB_SPEC),
     "CronJob": _workload("batch/v1", _CRON_JOB_SPEC),
     "Node": _kind("v1", namespaced=False, spec=_NODE_SPEC, status=_NODE_STATUS),
     "Namespace": _kind("v1", namespaced=False, spec=unread),
@@ -174,7 +217,36 @@ SCHEMAS = {
     "PodDisruptionBudget": _kind(
         "policy/v1",
         namespaced=True,
-        spec=record(selector=LABEL_SELECTOR, also="maxUnavailable minAvailable unhealthyPodEvictionPolicy"),
+        spec=record(
+            selector=LABEL_SELECTOR,
+            maxUnavailable=COUNT_OR_PERCENT,
+            minAvailable=COUNT_OR_PERCENT,
+            unhealthyPodEvictionPolicy=one_of("IfHealthyBudget AlwaysAllow"),
+        ),
+    ),
+    "ResourceQuota": _kind("v1", namespaced=True, spec=_QUOTA_SPEC),
+    "HorizontalPodAutoscaler": _workload(
+        "autoscaling/v2",
+        record(
+            scaleTargetRef=_TARGET,
+            minReplicas=_COUNT,
+            maxReplicas=_COUNT,
+            **passed_on("behavior metrics targetCPUUtilizationPercentage"),
+            needs="scaleTargetRef maxReplicas",
+            growing=True,
+        ),
+    )._replace(older_version="autoscaling/v1"),
+    "ScaledObject": _workload(
+        "keda.sh/v1alpha1",
+        record(
+            scaleTargetRef=_TARGET,
+            minReplicaCount=_COUNT,
+            maxReplicaCount=_COUNT,
+            **passed_on("advanced fallback triggers"),
+            also="cooldownPeriod idleReplicaCount initialCooldownPeriod pollingInterval",
+            needs="scaleTargetRef",
+            growing=True,
+        ),
     ),
     "PodGroup": _kind(
         "scheduling.x-k8s.io/v1alpha1",
@@ -186,3 +258,5 @@ SCHEMAS = {
         f"{policy_schema.GROUP}/{policy_schema.VERSION}", namespaced=False, spec=lambda spec, *_: spec
     ),
 }
+# `custom.kinds` checks the spec.
+CUSTOM_SCHEMA = _workload("", mapping)

@@ -1,24 +1,29 @@
 """Builds JSON's kinds of value from libyaml's events, within limits.
 
 PyYAML's own composer recurses in C, so deep nesting would crash the process, and it lets a repeated
-key overwrite the first. Working from events avoids both, and is several times as fast.
+key overwrite the first in silence. Working from events avoids both, and is several times as fast.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
-from cachetools import LRUCache
+
+from scheduler.files import scalars
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
 _TAG = "tag:yaml.org,2002:"
-# Dates stay text, as they do for kubectl.
-_TYPED = {_TAG + name for name in ("null", "bool", "int", "float")}
-_MAY_BE_TYPED = frozenset(yaml.CSafeLoader.yaml_implicit_resolvers)
+_TYPED = {
+    _TAG + "null": (type(None),),
+    _TAG + "bool": (bool,),
+    _TAG + "int": (int,),
+    _TAG + "float": (float, int),
+}
 _MERGE = "<<"
+_RENDER_IT = "Is this a {{ template }} yet to be rendered? For a chart, pipe `helm template` to -f -"
 
 
 class Unreadable(Exception):
@@ -27,17 +32,28 @@ class Unreadable(Exception):
         self.line, self.problem = line, problem
 
 
-def read_yaml(content: bytes, *, last_key_wins: bool = False) -> Iterator[tuple[int, Any]]:
-    """The first line and the value of each document. No error quotes a value, which may be a secret."""
+class Repeat(NamedTuple):
+    """A key whose earlier value was overwritten."""
+
+    mapping: dict[str, Any]
+    key: str
+    line: int
+    differs: bool
+    merged: bool
+    """By a `<<`."""
+
+
+def read_yaml(content: bytes) -> Iterator[tuple[int, Any, list[Repeat]]]:
+    """The first line, value and repeats of each document. No error quotes a value, which may be a secret."""
     try:
-        yield from _Builder(content, last_key_wins).documents()
+        yield from _Builder(content).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
         problem = " ".join(filter(None, [error.problem, error.context]))
-        raise Unreadable(
-            line, f"not valid YAML at column {column}: {problem}. Check the indentation, tabs and quotes"
-        ) from error
+        is_template = any(b"{{" in each for each in content.split(b"\n", line)[max(0, line - 2) : line])
+        advice = _RENDER_IT if is_template else "Check the indentation, tabs and quotes"
+        raise Unreadable(line, f"not valid YAML at column {column}: {problem}. {advice}") from error
     except yaml.reader.ReaderError as error:
         raise Unreadable(
             content.count(b"\n", 0, error.position) + 1,
@@ -50,19 +66,19 @@ def _line(event: Any) -> int:
 
 
 class _Builder:
-    def __init__(self, content: bytes, last_key_wins: bool) -> None:
-        self._last_key_wins = last_key_wins
+    def __init__(self, content: bytes) -> None:
         self._loader: Any = yaml.CSafeLoader(content)
         self._next = self._loader.get_event
-        self._scalars: LRUCache[str, Any] = LRUCache(4096)
+        self._repeats: list[Repeat] = []
         # For each anchor: its value, how many values that holds, and how many levels.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._count = self._aliased = self._deepest = 0
 
-    def documents(self) -> Iterator[tuple[int, Any]]:
+    def documents(self) -> Iterator[tuple[int, Any, list[Repeat]]]:
         while (event := self._next()) is not None:
             if isinstance(event, yaml.NodeEvent):
-                yield _line(event), self._value(event, 0)
+                self._anchors, self._repeats = {}, []
+                yield _line(event), self._value(event, 0), self._repeats
 
     def _value(self, event: Any, depth: int) -> Any:
         if type(event) is yaml.AliasEvent:
@@ -110,49 +126,51 @@ class _Builder:
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+        only_merged: set[str] = set()
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            key = self._key(event, depth)
-            if key in mapping and not self._last_key_wins:
-                raise Unreadable(
-                    _line(event),
-                    f"the key {key!r} is repeated. Was indentation lost, or the --- between two objects?",
-                )
-            value = self._value(self._next(), depth)
-            if key != _MERGE:
-                mapping[key] = value
+            key, value = self._key(event, depth), self._value(self._next(), depth)
+            if key == _MERGE:
+                self._merge(mapping, only_merged, value, _line(event))
                 continue
-            for source in value if isinstance(value, list) else [value]:
-                if not isinstance(source, dict):
-                    raise Unreadable(_line(event), "<< merges only mappings")
-                merged = source | merged
-        return merged | mapping if merged else mapping
+            if key in only_merged:
+                only_merged.remove(key)
+            elif key in mapping:
+                self._repeats.append(Repeat(mapping, key, _line(event), mapping[key] != value, merged=False))
+            mapping[key] = value
+        return mapping
+
+    def _merge(self, mapping: dict[str, Any], only_merged: set[str], sources: Any, line: int) -> None:
+        """As in kubectl, and against YAML's rule, it overwrites the keys that come before it."""
+        merged: dict[str, Any] = {}
+        for source in sources if isinstance(sources, list) else [sources]:
+            if not isinstance(source, dict):
+                raise Unreadable(line, "<< merges only mappings")
+            merged = source | merged
+        for key, value in merged.items():
+            if mapping.get(key, value) != value:
+                self._repeats.append(Repeat(mapping, key, line, differs=True, merged=True))
+        only_merged.update(merged)
+        mapping.update(merged)
 
     def _key(self, event: Any, depth: int) -> str:
-        if type(event) is yaml.ScalarEvent and event.anchor is None:
-            return str(event.value)
-        key = self._value(event, depth)
-        if isinstance(key, dict | list):
-            raise Unreadable(_line(event), "a key must be text. Is this a {{ template }} yet to be rendered?")
-        return str(key)
+        key = (
+            self._scalar(event)
+            if type(event) is yaml.ScalarEvent and not event.anchor
+            else self._value(event, depth)
+        )
+        if type(key) is str:
+            return key
+        if key is None or isinstance(key, dict | list):
+            raise Unreadable(
+                _line(event), f"a key must be text. {'Put it in quotes' if key is None else _RENDER_IT}"
+            )
+        return scalars.as_key(key)
 
     def _scalar(self, event: Any) -> Any:
-        text = event.value
-        if event.tag is not None:
-            return self._typed(event, event.tag)
-        if not event.implicit[0] or text[:1] not in _MAY_BE_TYPED:
-            return text
-        if text not in self._scalars:
-            # To kubectl 1:30 is text, not a number in base 60.
-            tag = "" if ":" in text else self._loader.resolve(yaml.ScalarNode, text, event.implicit)
-            self._scalars[text] = self._typed(event, tag)
-        return self._scalars[text]
-
-    def _typed(self, event: Any, tag: str) -> Any:
-        if tag not in _TYPED:
+        if event.tag is None:
+            return scalars.plain(event.value) if event.implicit[0] else event.value
+        if event.tag not in _TYPED:
             return event.value
-        try:
-            return self._loader.yaml_constructors[tag](self._loader, yaml.ScalarNode(tag, event.value))
-        except (ValueError, LookupError) as error:
-            problem = f"cannot read a value as {tag.removeprefix(_TAG)}"
-            raise Unreadable(_line(event), problem) from error
+        if type(value := scalars.plain(event.value)) not in _TYPED[event.tag]:
+            raise Unreadable(_line(event), f"cannot read a value as {event.tag.removeprefix(_TAG)}")
+        return value

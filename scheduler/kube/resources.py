@@ -31,6 +31,7 @@ SERVICES = Resource("v1", "services", "Service")
 REPLICATION_CONTROLLERS = Resource("v1", "replicationcontrollers", "ReplicationController")
 SECRETS = Resource("v1", "secrets", "Secret")
 LIMIT_RANGES = Resource("v1", "limitranges", "LimitRange")
+RESOURCE_QUOTAS = Resource("v1", "resourcequotas", "ResourceQuota")
 PERSISTENT_VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume", namespaced=False)
 PERSISTENT_VOLUME_CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 
@@ -40,6 +41,7 @@ STATEFUL_SETS = Resource("apps/v1", "statefulsets", "StatefulSet")
 DAEMON_SETS = Resource("apps/v1", "daemonsets", "DaemonSet")
 JOBS = Resource("batch/v1", "jobs", "Job")
 CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
+AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 POD_DISRUPTION_BUDGETS = Resource("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget")
 
 STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses", "StorageClass", namespaced=False)
@@ -69,6 +71,7 @@ MUTATING_WEBHOOKS = Resource(
 SCHEDULING_POLICIES = Resource(
     "loadline.dev/v1alpha1", "schedulingpolicies", "SchedulingPolicy", namespaced=False
 )
+ROLLOUTS = Resource("argoproj.io/v1alpha1", "rollouts", "Rollout")
 POD_GROUPS = Resource("scheduling.x-k8s.io/v1alpha1", "podgroups", "PodGroup")
 
 BY_KIND = {value.kind: value for value in list(globals().values()) if isinstance(value, Resource)}

@@ -161,10 +161,19 @@ def _check_requests(spec: Body) -> None:
     holders = [(f"{field}.", container) for field, container in _containers(spec)]
     for prefix, holder in [*holders, ("", spec)]:
         resources = holder.get("resources", {})
-        for name, limit in resources.get("limits", {}).items():
-            request = resources.get("requests", {}).get(name, limit)
-            if request != limit and quantity.milli(request) > quantity.milli(limit):
-                raise Rejected(f"{prefix}resources.requests.{name}: {request} is above the limit of {limit}")
+        for name, request in resources.get("requests", {}).items():
+            limit, field = resources.get("limits", {}).get(name), f"{prefix}resources.requests.{name}"
+            if request == limit:
+                continue
+            if limit is not None and quantity.milli(request) > quantity.milli(limit):
+                raise Rejected(f"{field}: {request} is above the limit of {limit}")
+            if _is_exact(name) and (limit is None or quantity.milli(request) != quantity.milli(limit)):
+                raise Rejected(f"{field}: this cannot be overcommitted, so it needs a limit of {request} too")
+
+
+def _is_exact(resource: str) -> bool:
+    is_extended = "/" in resource and "kubernetes.io/" not in resource
+    return is_extended or resource.startswith(quantity.HUGE_PAGES_PREFIX)
 
 
 def _check_bounds(spec: Body, limit_range: str, item: Body) -> None:

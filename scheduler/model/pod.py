@@ -56,6 +56,7 @@ class PodSpec(Wire):
     resources: Resources | None = None
     overhead: Quantities = {}
     host_network: bool = False
+    active_deadline_seconds: int | None = None
     node_selector: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()
     # Left untyped, so that a key from a newer Kubernetes is noticed and not dropped.

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -69,6 +70,8 @@ class PodRecord:
     """The `PodScheduled` condition of a pod that is not bound."""
     disruption: str
     """The reason of its `DisruptionTarget` condition, while that holds."""
+    ready: bool
+    """A pod that was written by hand, with no status, is taken to be."""
     # The rest is Loadline's own knowledge, and outlives an update.
     slot: int = -1
     """The node it is counted on, bound or assumed."""
@@ -139,14 +142,18 @@ class PodRecord:
             and self.volumes == other.volumes
         )
 
+    def unseen(self) -> "PodRecord":
+        """A copy with nothing of what an engine knows, for another engine."""
+        return PodRecord(*_observed(self))
+
     def update(self, newer: "PodRecord") -> None:
         for name in _OBSERVED_FIELDS:
             setattr(self, name, getattr(newer, name))
 
 
-_OBSERVED_FIELDS = [
-    each.name for each in dataclasses.fields(PodRecord) if each.default is dataclasses.MISSING
-][3:]
+_FROM_THE_POD = [each.name for each in dataclasses.fields(PodRecord) if each.default is dataclasses.MISSING]
+_OBSERVED_FIELDS = _FROM_THE_POD[3:]
+_observed = attrgetter(*_FROM_THE_POD)
 
 
 def record_of(pod: Pod) -> PodRecord:
@@ -182,6 +189,7 @@ def record_of(pod: Pod) -> PodRecord:
         status.nominated_node_name,
         None if spec.node_name else scheduled,
         disruption.reason if disruption and disruption.status == "True" else "",
+        ready.status == "True" if (ready := status.condition("Ready")) else not status.phase,
     )
 
 

@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler.model.meta import Meta, Object, Quantities, Wire
 from scheduler.model.node import NodeSelector, NodeSelectorTerm
 from scheduler.model.quantity import Quantity, QuantityError, amount
 from scheduler.model.selectors import EVERYTHING, LabelSelector, Requirement, Selector, compile_selector
-from scheduler.model.volumes import Attachable, InTreeSource
+from scheduler.model.volumes import MIGRATED_TO, Attachable, InTreeSource
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+ASSUMED_VOLUME = "planned-"
+"""Begins the name of a volume that a plan takes a provisioner to make, without knowing where."""
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _MORE_THAN_ANY_VOLUME = 2**80
@@ -182,6 +185,20 @@ class PersistentVolume(Object):
         )
 
 
+def provisioned(name: str, driver: str, reach: Reach) -> PersistentVolume:
+    csi = _CsiSource(MIGRATED_TO.get(driver, driver), name) if driver else None
+    return PersistentVolume(_AnnotatedMeta(name), _VolumeSpec(csi=csi, node_affinity=_VolumeAffinity(reach)))
+
+
+def bound_together(claim: PersistentVolumeClaim, volume: PersistentVolume) -> tuple[Object, Object]:
+    metadata = replace(claim.metadata, annotations=replace(claim.metadata.annotations, bind_completed="yes"))
+    reference = _ClaimRef(metadata.namespace, metadata.name, metadata.uid)
+    return (
+        replace(claim, metadata=metadata, spec=replace(claim.spec, volume_name=volume.metadata.name)),
+        replace(volume, spec=replace(volume.spec, claim_ref=reference)),
+    )
+
+
 class _TopologyTerm(Wire):
     match_label_expressions: tuple[Requirement, ...] = ()
 
@@ -251,6 +268,7 @@ class _Allocatable(Wire):
 class _NodeDriver(Wire):
     name: str = ""
     allocatable: _Allocatable | None = None
+    topology_keys: tuple[str, ...] | None = None
 
 
 class _CsiNodeSpec(Wire):
@@ -265,6 +283,16 @@ class CSINode(Object):
     def migrated_plugins(self) -> set[str]:
         """The in-tree plugins whose work the kubelet hands to CSI drivers."""
         return set(filter(None, self.metadata.annotations.migrated_plugins.split(",")))
+
+    @property
+    def topology_keys(self) -> dict[str, tuple[str, ...]]:
+        """By driver, the node labels that say where its volumes can be reached."""
+        # An API server leaves out an empty list, and a person one that they do not know of.
+        drivers = self.spec.drivers or ()
+        stated = (
+            each for each in drivers if each.topology_keys is not None or self.metadata.resource_version
+        )
+        return {each.name: each.topology_keys or () for each in stated}
 
     @property
     def limits(self) -> dict[str, int]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler.model.meta import Body, Object, Wire
+from scheduler.model.meta import Body, Object, Quantities, Wire
 from scheduler.model.selectors import LabelSelector
 
 
@@ -14,10 +14,12 @@ class Namespace(Object):
 
 class EqualitySpec(Wire):
     selector: dict[str, str] | None = None
+    replicas: int | None = None
 
 
 class SelectorSpec(Wire):
     selector: LabelSelector | None = None
+    replicas: int | None = None
 
 
 class Service(Object):
@@ -58,14 +60,62 @@ class RuntimeClass(Object):
     scheduling: Body = {}
 
 
+CountOrPercent = int | str
+
+
+def scaled(amount: CountOrPercent, whole: int, *, round_up: bool) -> int:
+    if isinstance(amount, int):
+        return amount
+    hundredths = int(amount.removesuffix("%")) * whole
+    return -(-hundredths // 100) if round_up else hundredths // 100
+
+
+class DisruptionSpec(Wire):
+    selector: LabelSelector | None = None
+    min_available: CountOrPercent | None = None
+    max_unavailable: CountOrPercent | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
 class DisruptionStatus(Wire):
     disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
     disrupted_pods: dict[str, Any] = {}
 
 
 class PodDisruptionBudget(Object):
-    spec: SelectorSpec = msgspec.field(default_factory=SelectorSpec)
+    spec: DisruptionSpec = msgspec.field(default_factory=DisruptionSpec)
     status: DisruptionStatus = msgspec.field(default_factory=DisruptionStatus)
+
+
+class QuotaScope(Wire):
+    scope_name: str = ""
+    operator: str = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class _ScopeSelector(Wire):
+    match_expressions: tuple[QuotaScope, ...] = ()
+
+
+class _QuotaSpec(Wire):
+    hard: Quantities = {}
+    scopes: tuple[str, ...] = ()
+    scope_selector: _ScopeSelector = msgspec.field(default_factory=_ScopeSelector)
+
+
+class _QuotaStatus(Wire):
+    used: Quantities = {}
+
+
+class ResourceQuota(Object):
+    spec: _QuotaSpec = msgspec.field(default_factory=_QuotaSpec)
+    status: _QuotaStatus = msgspec.field(default_factory=_QuotaStatus)
+
+    @property
+    def scopes(self) -> tuple[QuotaScope, ...]:
+        return (*map(QuotaScope, self.spec.scopes), *self.spec.scope_selector.match_expressions)
 
 
 class PodGroupSpec(Wire):

@@ -19,8 +19,9 @@ from tests.bench.latency import measure_latency
 from tests.bench.mixed import measure_mixed
 from tests.bench.mixed_cluster import mixed_cluster
 from tests.bench.page import measure_page
-from tests.bench.plan import measure_plan
+from tests.bench.plan import deployments, measure_mixes, measure_plan, measure_work, saved_cluster
 from tests.bench.relist import measure_relist
+from tests.support.objects import node
 
 RATE = "pods_per_second"
 
@@ -207,6 +208,29 @@ def plan(run):
     run.ratio(what, ours, theirs, "seconds", "<", 1, their_figure="two_fifths_s")
 
 
+def plan_questions(run):
+    """Adding nodes for 100 and 1,000 Deployments, losing any zone of 5,000 nodes, and 200 cheapest mixes"""
+
+    def work(name, items, *flags):
+        return run.measure(name, LOADLINE, lambda: measure_work(run.folder, items, flags, run.command))
+
+    adding = []
+    for count in map(run.scaled, (100, 1000)):
+        items = [node("a", 16, "64Gi"), *deployments(count)]
+        plain = work(f"plan {count}", items)
+        adding.append(work(f"add nodes for {count}", items, "--add-nodes-like=a"))
+        run.ratio(f"add nodes for {count}: CPU over a plain plan's", adding[-1], plain, "cpu_s", "<=", 3)
+    run.ratio("add nodes: CPU over that for a tenth", adding[1], adding[0], "cpu_s", "<=", 10)
+
+    items = saved_cluster(max(run.scaled(5000), 3)) + deployments(run.scaled(100))
+    plain, losing = work("saved cluster", items), work("lose any zone", items, "--lose-any=zone")
+    run.ratio("lose any zone: CPU over a plain plan's", losing, plain, "cpu_s", "<=", 4)
+    if mixes := run.measure(
+        "mixes", LOADLINE, lambda: measure_mixes(run.folder, run.scaled(200), run.command), 1
+    ):
+        run.bar("mixes: mean cost over the optimum", mixes.mean_over_optimum, "<=", 1.03)
+
+
 def scale(run):
     """Starting on 5,000 nodes with 150,000 placed pods, and on a tenth of that"""
     tenth, _, ours, theirs = (
@@ -254,6 +278,6 @@ SCENARIOS = {
     for scenario in (
         *(mixed, identical, distinct, helm, spread, anti_affinity, preemption, preemption_budgets),
         *(many_budgets, gang_preemption, backlog),
-        *(policy, gangs, fragmentation, latency, extender, guard, plan, scale, relist, page),
+        *(policy, gangs, fragmentation, latency, extender, guard, plan, plan_questions, scale, relist, page),
     )
 }

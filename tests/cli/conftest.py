@@ -47,6 +47,19 @@ def shell(module_cluster, tmp_path):
 
 
 @pytest.fixture
+def saved(tmp_path):
+    """The path of a new file that holds some objects."""
+    numbers = count()
+
+    def save(objects):
+        file = tmp_path / f"saved-{next(numbers)}.json"
+        file.write_text(json.dumps(objects))
+        return file
+
+    return save
+
+
+@pytest.fixture
 def plan(cli):
     """The JSON of a plan, whose exit status must match it."""
 
@@ -54,7 +67,8 @@ def plan(cli):
         result = cli("plan", *arguments, "-o", "json")
         assert result.exit_code in (0, 1), result.stderr
         planned = Plan(json.loads(result.stdout), result.stderr)
-        assert result.exit_code == (None in planned.nodes.values())
+        is_no = planned.waiting or any(planned.losses.values()) or planned.stuck
+        assert result.exit_code == bool(is_no or ("--strict" in arguments and planned.not_counted))
         assert all(bool(each["message"]) != bool(each["node"]) for each in planned.pods.values())
         return planned
 
@@ -67,4 +81,11 @@ class Plan:
         self.nodes = {name: each["node"] for name, each in self.pods.items()}
         self.waiting = [name for name, node in self.nodes.items() if node is None]
         self.added = data["addedNodes"] and data["addedNodes"]["count"]
-        self.stderr = stderr
+        self.types = data["addedNodes"] and {
+            each["like"]: each["count"] for each in data["addedNodes"]["types"]
+        }
+        self.losses = {each["lost"]: each["unplaced"] for each in data["losses"]}
+        self.stuck = {each["workload"]: each["updated"] for each in data["rollouts"] if not each["finishes"]}
+        self.not_counted = [f"{each['kind']}/{each['name']}" for each in data["notCounted"]]
+        self.caveats = " ".join(data["caveats"])
+        self.data, self.stderr = data, stderr

@@ -28,7 +28,7 @@ def test_kubectl_runs_the_plugin_and_completes_it(shell):
 
 OFFERS = {
     "commands": (["ins"], ["inspect", ":4"]),
-    "flags": (["plan", "--lo"], ["--lose-zone", ":4"]),
+    "flags": (["plan", "--lo"], ["--lose-zone", "--lose-any", ":4"]),
     "choices": (["plan", "-o", ""], ["json", "yaml", ":4"]),
     "files": (["plan", "-f", ""], [":0"]),
     "pods": (["inspect", ""], ["db", "web", ":4"]),

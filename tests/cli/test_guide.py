@@ -1,4 +1,4 @@
-"""docs/cli.md: its commands run, and its fields and limits are the real ones."""
+"""docs/cli.md and docs/plan.md: their commands run, and their fields and limits are the real ones."""
 
 import json
 import re
@@ -11,24 +11,27 @@ import pytest
 import urllib3
 import yaml
 
-from scheduler.analysis.plan.node_changes import MAX_ADDED_NODES
+from scheduler.analysis.plan.growth.packing import MAX_ADDED_NODES
+from scheduler.cli.commands.plan.asking import MAX_NODE_TYPES, MAX_PRICE_RATIO
 from scheduler.files.documents import MAX_BYTES
-from scheduler.files.expansion import MAX_PODS
+from scheduler.files.parts import MAX_PODS
 from scheduler.files.yaml_values import MAX_ALIASED_VALUES, MAX_DEPTH
 from tests.support.loadline import LOADLINE
 from tests.support.objects import pod
 from tests.support.waiting import wait_until
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "cli.md").read_text()
+PAGE = (DOCS / "plan.md").read_text() + (DOCS / "cli.md").read_text()
 FILES = dict(re.findall(r"(?s)```yaml\n# (\S+)\n(.*?)```", PAGE))
 LINES = [
     line.partition("#")[0].strip()
     for block in re.findall(r"(?s)```sh\n(.*?)```", PAGE)
     for line in block.splitlines()
 ]
+EXAMPLE = r"(?s)```console\n\$ loadline (.*?)\n(.*?)```"
+EXAMPLES = re.findall(EXAMPLE, PAGE)
 # These map resources or rules to amounts.
-NOT_FIELDS = {"requests", "limits", "evictionRequests", "scores", "resources", "total"}
+NOT_FIELDS = {"requests", "limits", "evictionRequests", "scores", "resources", "total", "free"}
 
 
 @pytest.fixture(scope="module")
@@ -77,8 +80,15 @@ def test_the_page_is_served():
             process.kill()
 
 
-def test_the_example_prints_what_is_shown(cli):
-    ((arguments, shown),) = re.findall(r"(?s)```console\n\$ loadline (.*?)\n(.*?)```", PAGE)
+@pytest.mark.parametrize("arguments, shown", EXAMPLES, ids=[each for each, _ in EXAMPLES])
+def test_an_example_prints_what_is_shown(cli, arguments, shown):
+    assert cli(*arguments.split()).stdout == shown
+
+
+def test_the_readmes_plan_needs_no_cluster(cli, monkeypatch):
+    monkeypatch.chdir(DOCS.parent)
+    monkeypatch.setenv("KUBECONFIG", "none")
+    [(arguments, shown)] = re.findall(EXAMPLE, (DOCS.parent / "README.md").read_text())
     assert cli(*arguments.split()).stdout == shown
 
 
@@ -94,7 +104,7 @@ def fields_of(value):
     "line",
     [
         "explain report",
-        "plan --from-cluster --add-nodes-like node-1",
+        "plan --from-cluster -f app.yaml --add-nodes-like node-1 --rollout --lose-any node",
         "nodes --policy policy.yaml",
         "inspect db",
     ],
@@ -106,5 +116,13 @@ def test_every_json_field_is_described(cli, line):
 
 def test_the_stated_limits_are_the_real_ones():
     stated = re.findall(r"(?m)^\| .* \| ([\d,]+)\b.*\|$", PAGE.partition("| Limit |")[2])
-    real = [MAX_BYTES >> 20, MAX_DEPTH, MAX_ALIASED_VALUES, MAX_PODS, MAX_ADDED_NODES]
+    real = [
+        MAX_BYTES >> 20,
+        MAX_DEPTH,
+        MAX_ALIASED_VALUES,
+        MAX_PODS,
+        MAX_ADDED_NODES,
+        MAX_NODE_TYPES,
+        MAX_PRICE_RATIO,
+    ]
     assert stated == [f"{limit:,}" for limit in real]

@@ -9,7 +9,16 @@ import yaml
 from tests.support.accounts import account, edited_kubeconfig, rule
 from tests.support.objects import ZONE, namespace, node, pod, policy, priority_class
 from tests.support.waiting import wait_until
-from tests.support.workloads import claim_template, gang, limit_range, named, peers, runtime_class, workload
+from tests.support.workloads import (
+    autoscaler,
+    claim_template,
+    gang,
+    limit_range,
+    named,
+    peers,
+    runtime_class,
+    workload,
+)
 
 POLICY_CRD = Path(__file__).parents[2] / "manifests/base/policy-crd.yaml"
 
@@ -34,7 +43,7 @@ def test_the_clusters_defaults_and_classes_apply_to_the_files(cluster, reader, p
     assert cluster.placements() == {"old": "a"}
 
 
-def test_running_workloads_are_replaced_drained_and_added_to(cluster, reader, plan, controller_manager):
+def test_running_workloads_are_replaced_drained_and_added_to(cluster, reader, cli, plan, controller_manager):
     web = workload("Deployment", "web", pod("", 1), replicas=3)
     cluster.create_all([node("a"), web, workload("DaemonSet", "agent", pod("", 1))])
     controller_manager("deployment-controller", "replicaset-controller", "daemonset-controller")
@@ -49,6 +58,13 @@ def test_running_workloads_are_replaced_drained_and_added_to(cluster, reader, pl
     web["spec"]["replicas"] = 10
     assert len(plan([web], *reader).waiting) == 7
     assert plan([web], *reader, "--add-nodes-like", "a").added == 3
+
+    cluster.create(autoscaler("web", 2, 5))
+    assert len(plan([web], *reader).nodes) == 5
+    assert plan(*reader, "--autoscale", "max").nodes == {"web-3": None, "web-4": None}
+    assert plan([pod("p", 1)], *reader, "--autoscale", "min").nodes == {"p": "a"}
+    told = json.loads(cli("explain", "deploy/web", *reader, "-o", "json").stdout)
+    assert (told["outcome"], told["notes"][-1]) == ("Bound", "Deployment/web has 3 pods, with 0 waiting.")
 
     cluster.create(node("b", 2))
     drained = plan(*reader, "--drain", "a")
@@ -101,6 +117,7 @@ def test_missing_permissions_are_named(cluster, cli, plan):
     planned = plan([pod("p")], *flags_of(cluster, "narrow", rule("list", "nodes pods")))
     assert planned.nodes == {"p": "a"}
     assert "no permission to list" in planned.stderr and "limitranges" in planned.stderr
+    assert {"LimitRange/", "ResourceQuota/"} <= set(planned.not_counted)
 
     result = cli("plan", [pod("p")], *flags_of(cluster, "blind", rule("list", "pods")))
     assert (result.exit_code, result.stdout) == (2, "")

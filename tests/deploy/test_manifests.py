@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from scheduler.files.workloads import WORKLOAD_KINDS
+from scheduler.files.workloads import BUILT_IN_KINDS
 from scheduler.sandbox.api import Api, ApiError
 from scheduler.sandbox.binaries import kubernetes_version, program
 from tests.deploy.installation import (
@@ -123,12 +123,14 @@ def test_a_namespace_can_default_to_loadline_with_no_webhook(start_cluster):
 
 def test_the_kustomize_recipe_reaches_every_kind_of_workload(tmp_path):
     [recipe] = documented("Opting a namespace in", "yaml")
-    workloads = [workload(kind, "web") for kind in WORKLOAD_KINDS - {"Pod"}] + [pod("web", scheduler=None)]
+    workloads = [workload(kind, "web") for kind in BUILT_IN_KINDS.keys() - {"Pod"}] + [
+        pod("web", scheduler=None)
+    ]
     (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(workloads).replace("loadline", "other"))
     (tmp_path / "kustomization.yaml").write_text(f"resources: [all.yaml]\n{recipe}")
     built = by_name(output(program("kubectl"), "kustomize", tmp_path))
     assert [name for name in built if "'schedulerName': 'loadline'" not in str(built[name])] == []
-    assert len(built) == len(WORKLOAD_KINDS)
+    assert len(built) == len(BUILT_IN_KINDS)
 
 
 def test_after_the_first_step_of_removing_other_schedulers_pods_run(cluster):

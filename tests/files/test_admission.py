@@ -102,6 +102,13 @@ ACCEPTED = {
 }
 REFUSED = {
     "a request above its limit": ([pod("a", 2, limits={"cpu": 1})], "above the limit"),
+    **{
+        title: ([pod("a", containers=[container() | {"resources": resources}])], "needs a limit of 1 too")
+        for title, resources in {
+            "a GPU with no limit": {"requests": {"nvidia.com/gpu": 1}},
+            "a GPU below its limit": {"requests": {"nvidia.com/gpu": 1}, "limits": {"nvidia.com/gpu": 2}},
+        }.items()
+    },
     "a request above the default limit": (
         [limit_range({"default": {"cpu": "1"}}), pod("a", 2)],
         "above the limit",
@@ -184,7 +191,7 @@ def test_workloads_give_the_pods_that_their_controllers_create(cluster, controll
     controller_manager(*(f"{name}-controller" for name in names))
     pods, claims = [], []
     for each in admitted(objects):
-        for made in each.pods(each.count(None)):
+        for made in each.pods():
             made["metadata"]["uid"] = "u"
             pods.append(made)
             claims += each.claims(made)

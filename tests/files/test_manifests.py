@@ -97,6 +97,8 @@ SLIPS = {
         "livenessProbe.httpGet.resources",
         "indentation",
     ),
+    "a label that reads as a number": ("disk: ssd", "disk: 1234e56", "nodeSelector.disk", "quotes"),
+    "a surge": ("replicas: 2", "strategy: {rollingUpdate: {maxSurge: '1'}}", "maxSurge", "such as 25%"),
     "swallowed": ("runAsUser: 1", "nodeName: a", "securityContext.nodeName", "indentation"),
 }
 
@@ -156,7 +158,7 @@ def test_lists_are_opened_and_other_kinds_counted(read):
     others = [
         {"apiVersion": "v1", "kind": "ConfigMap", "data": {"nodeSelecter": 1}},
         {"apiVersion": "v1", "kind": "ConfigMap"},
-        {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job"},
+        {"apiVersion": "example.com/v1", "kind": "Job"},
     ]
     bare = {key: value for key, value in objects.pod("b").items() if key not in ("kind", "apiVersion")}
     pods = {"apiVersion": "v1", "kind": "PodList", "items": [bare]}
@@ -205,6 +207,52 @@ def test_two_objects_of_one_name(read):
         read([objects.pod("a", 1), objects.pod("a", 2)])
 
 
+CONFIG_MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\n  labels: {a: b}\n"
+HARMLESS_REPEATS = {
+    "a ConfigMap's label": CONFIG_MAP.replace("a: b", "a: b, a: c"),
+    "in JSON": '{"apiVersion": "v1", "kind": "Secret", "type": "a", "type": "b"}',
+    "the workload's own label": DEPLOYMENT.replace("name: web", "name: web\n  labels: {a: b, a: c}"),
+    "an annotation": DEPLOYMENT.replace("      labels:", "      annotations: {a: b, a: c}\n      labels:"),
+    "a field that is not read": DEPLOYMENT.replace("runAsUser: 1", "runAsUser: 1\n        runAsUser: 2"),
+    "the same value": DEPLOYMENT.replace("replicas: 2", "replicas: 2\n  replicas: 2"),
+    "a custom kind's own field": "apiVersion: monitoring.coreos.com/v1\nkind: Prometheus\n"
+    "metadata: {name: p}\nspec: {retention: 1d, retention: 2d}",
+}
+HARMFUL_REPEATS = {
+    "replicas": DEPLOYMENT.replace("replicas: 2", "replicas: 20\n  replicas: 2"),
+    "a pod's label": DEPLOYMENT.replace("      labels:", "      labels:\n        app: x"),
+    "a lost dash": DEPLOYMENT.replace("      - name: main", "      - name: side\n        name: main"),
+    "a lost --- before a ConfigMap": DEPLOYMENT + CONFIG_MAP,
+    "a lost --- between two workloads": DEPLOYMENT + DEPLOYMENT.replace("web", "api"),
+    "a list's items": "apiVersion: v1\nkind: List\nitems: [{}]\nitems: []",
+    "a custom kind's size": HARMLESS_REPEATS["a custom kind's own field"]
+    .replace("retention", "shards")
+    .replace("d,", ",")
+    .replace("d}", "}"),
+}
+
+
+@pytest.mark.parametrize("text", HARMLESS_REPEATS.values(), ids=HARMLESS_REPEATS)
+def test_a_repeat_that_changes_no_answer_draws_a_warning(read, text):
+    assert ["is repeated, and the last one wins" in each for each in read(text).warnings] == [True]
+
+
+@pytest.mark.parametrize("text", HARMFUL_REPEATS.values(), ids=HARMFUL_REPEATS)
+def test_a_repeat_that_could_change_the_answer_is_refused(read, text):
+    with pytest.raises(UserError, match=r"app\.yaml:\d+: the key '\w+' is repeated"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "requests, cpu, warnings", [("cpu: 1, <<: *big", "8", 1), ("<<: *big, cpu: 1", "1", 0)]
+)
+def test_a_merge_overwrites_what_comes_before_it(read, requests, cpu, warnings):
+    resources = f"{{limits: &big {{cpu: 8}}, requests: {{{requests}}}}}"
+    found = read(DEPLOYMENT.partition("        resources:")[0] + f"        resources: {resources}")
+    assert pod_spec(found.objects[0].body)["containers"][0]["resources"]["requests"] == {"cpu": cpu}
+    assert ["requests.cpu: is replaced by the <<" in each for each in found.warnings] == [True] * warnings
+
+
 def paths(value, path=()):
     yield path
     if isinstance(value, dict | list):
@@ -242,6 +290,8 @@ def test_every_kind_and_field_that_the_api_server_knows_passes(module_cluster, r
         reference = schema.get("allOf", [schema])[0].get("$ref", "").rpartition("/")[2]
         if reference.endswith("Quantity"):
             return "1"
+        if reference.endswith("IntOrString"):
+            return 1
         schema = types.get(reference, schema)
         if "properties" in schema:
             return {key: filled(each, key) for key, each in schema["properties"].items()}
@@ -271,7 +321,7 @@ def test_every_kind_and_field_that_the_api_server_knows_passes(module_cluster, r
             found = read(body)
             assert found.warnings == []
             read_kinds |= {each.kind for each in found.objects}
-    assert read_kinds == SCHEMAS.keys() - {"PodGroup", "SchedulingPolicy"}
+    assert read_kinds == SCHEMAS.keys() - {"PodGroup", "ScaledObject", "SchedulingPolicy"}
 
 
 SAMPLE_TEXT = {"restartPolicy": "Always"}

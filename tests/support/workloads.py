@@ -60,3 +60,29 @@ def gang(name, minimum):
     """The labels of a member."""
     prefix = "pod-group.scheduling.sigs.k8s.io"
     return {f"{prefix}/name": name, f"{prefix}/min-available": str(minimum)}
+
+
+def spread(app, key=objects.ZONE, **fields):
+    """A hard spread, as the keywords of a pod."""
+    constraint = {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
+    return {
+        "topologySpreadConstraints": [constraint | {"labelSelector": {"matchLabels": {"app": app}}} | fields]
+    }
+
+
+def autoscaler(target, least, most, kind="Deployment"):
+    spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": kind, "name": target}}
+    return named(
+        "autoscaling/v2",
+        "HorizontalPodAutoscaler",
+        target,
+        spec=spec | {"minReplicas": least, "maxReplicas": most},
+    )
+
+
+def quota(hard, name="team", **spec):
+    return named("v1", "ResourceQuota", name, spec={"hard": hard, **spec})
+
+
+def paced(surge, unavailable):
+    return {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}

@@ -25,14 +25,9 @@ def pinned(affinity: dict[str, Any], node: str) -> dict[str, Any]:
 class Daemons:
     template: Pod
     """Named after the DaemonSet."""
+    workload: str
     only_on: frozenset[str] | None = None
     never_on: frozenset[str] = frozenset()
-
-    @property
-    def workload(self) -> str:
-        metadata = self.template.metadata
-        is_static = metadata.controller is not None and metadata.controller.kind == "Node"
-        return f"{'Pod' if is_static else 'DaemonSet'}/{metadata.name}"
 
     def pods(self, cluster: Cluster, taken: Collection[str]) -> Iterator[PodRecord]:
         """Their keys are neither in the cluster nor among those `taken`."""

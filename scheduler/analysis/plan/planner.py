@@ -1,43 +1,16 @@
 """A plan: the engine run over a snapshot until nothing more can be placed, with nothing written anywhere."""
 
-import dataclasses
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from scheduler.analysis.plan.daemons import Daemons
-from scheduler.analysis.rehearsal import offline_engine
+from scheduler.analysis.plan.quotas import EXCEEDED_QUOTA
+from scheduler.analysis.plan.snapshot import Wanted, as_recreated, workload_of
+from scheduler.cache.storage.store import ClaimAllocation, Storage
 from scheduler.engine.decisions import GATED, Bind, Evict, Wait
 from scheduler.engine.engine import Engine
 from scheduler.engine.waiting.entry import State
-from scheduler.model.meta import Object
-from scheduler.model.node import Node
-from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord
-
-
-class Wanted(NamedTuple):
-    pod: PodRecord
-    workload: str
-    """Such as `Deployment/web`."""
-    moved_from: str = ""
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """A cluster, and the pods to add to it."""
-
-    scheduler_name: str
-    policy: Policy | BrokenPolicy
-    nodes: Sequence[Node]
-    objects: Sequence[Object]
-    """All but nodes and pods."""
-    existing: Sequence[PodRecord]
-    """Placed, waiting or finished. A plan leaves them as they are, unless it preempts one."""
-    wanted: Sequence[Wanted | Daemons]
-    """In the order in which pods of one priority are placed."""
-    caveats: Sequence[str] = ()
 
 
 @dataclass(slots=True)
@@ -49,64 +22,33 @@ class Placement:
     node: str | None = None
     reason: str = ""
     message: str = ""
-
-
-def engine_of(snapshot: Snapshot) -> Engine:
-    """It has seen all but the wanted pods, and keeps the snapshot's records for its own."""
-    engine = offline_engine(snapshot.scheduler_name)
-    engine.set_policy(snapshot.policy)
-    for obj in (*snapshot.objects, *snapshot.nodes):
-        engine.observe(obj)
-    for pod in snapshot.existing:
-        engine.observe_pod(pod)
-    return engine
-
-
-def enqueue(engine: Engine, wanted: Sequence[Wanted | Daemons]) -> list[Wanted]:
-    """Returns the pods, with one for each node that a DaemonSet belongs on."""
-    taken = {each.pod.key for each in wanted if isinstance(each, Wanted)}
-    queued = []
-    for each in wanted:
-        if isinstance(each, Wanted):
-            queued.append(Wanted(engine.observe_pod(each.pod), each.workload, each.moved_from))
-        else:
-            queued += [
-                Wanted(engine.observe_pod(pod), each.workload) for pod in each.pods(engine.cluster, taken)
-            ]
-    return queued
+    claims: tuple[ClaimAllocation, ...] = ()
+    """How those of its claims that waited for it are met."""
 
 
 def plan(
-    engine: Engine, wanted: Sequence[Wanted | Daemons], on_decided: Callable[[int], None] = lambda pods: None
+    engine: Engine, wanted: Sequence[Wanted], on_decided: Callable[[int], None] = lambda pods: None
 ) -> list[Placement]:
     """One placement for each wanted pod, in their order, and then one for each other pod that moves."""
-    return _Planner(engine, enqueue(engine, wanted)).run(on_decided)
+    return _Planner(engine, wanted).run(on_decided)
 
 
-def as_recreated(pod: PodRecord) -> PodRecord:
-    """The pod that a controller would create in place of an evicted one."""
-    return dataclasses.replace(
-        pod,
-        bound_to="",
-        nominated_to="",
-        slot=-1,
-        evicting=False,
-        start_time=None,
-        phase="Pending",
-        demand=pod.shape.demand,
-        # The new pod gets new ephemeral volumes, wherever it lands.
-        volumes=tuple(each for each in pod.volumes if each.ephemeral is None),
-    )
-
-
-def workload_of(pod: PodRecord) -> str:
-    return f"{pod.owner.kind}/{pod.owner.name}" if pod.owner else f"Pod/{pod.name}"
+def gang_members_waiting(engine: Engine) -> list[PodRecord]:
+    """Of the cluster's waiting pods, a plan can place only these without being asked to."""
+    return [pod for pod in engine.queue.entries if engine.cluster.gangs.of(pod)]
 
 
 class _Planner:
-    def __init__(self, engine: Engine, wanted: list[Wanted]) -> None:
+    def __init__(self, engine: Engine, wanted: Sequence[Wanted]) -> None:
         self._engine = engine
-        self._placements = [Placement(*each) for each in wanted]
+        self._placements = [
+            Placement(
+                each.pod, each.workload, each.moved_from, reason=EXCEEDED_QUOTA, message=each.over_quota
+            )
+            if each.over_quota
+            else Placement(engine.observe_pod(each.pod), each.workload, each.moved_from)
+            for each in wanted
+        ]
         self._position = {each.pod.key: index for index, each in enumerate(wanted)}
         self._due: list[tuple[int, int]] = []
         # Pods that were refused since the cluster last changed in a way that could help them.
@@ -114,6 +56,8 @@ class _Planner:
 
     def run(self, on_decided: Callable[[int], None]) -> list[Placement]:
         for position, placement in enumerate(self._placements):
+            if placement.reason:
+                continue
             if gates := placement.pod.shape.spec.scheduling_gates:
                 placement.reason = GATED
                 placement.message = (
@@ -162,6 +106,8 @@ class _Planner:
         if isinstance(decision, Bind):
             self._refused.discard(position)
             placement.node, placement.reason, placement.message = decision.node, "", ""
+            if decision.pod.volumes:
+                placement.claims = self._engine.cluster.allocator(Storage).allocations.get(decision.pod, ())
         else:
             self._refused.add(position)
             placement.reason, placement.message = decision.reason, decision.message

@@ -91,6 +91,9 @@ class Storage(Allocator[tuple[ClaimAllocation, ...]]):
         # Equal ephemeral volumes stand for different claims.
         return pod.volumes and (_encode(pod.volumes), *claim_keys(pod))
 
+    def get(self, kind: str, key: str) -> Object | None:
+        return self._stores[self.kinds[kind]].get(key)
+
     def put(self, kind: str, key: str, obj: Object | None) -> bool:
         struct = self.kinds[kind]
         store = self._stores[struct]

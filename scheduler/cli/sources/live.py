@@ -16,6 +16,7 @@ from scheduler.kube.listing import Collection, list_all
 from scheduler.kube.resources import BY_KIND
 from scheduler.model.errors import UserError
 from scheduler.model.meta import Body, Meta
+from scheduler.model.not_counted import NotCounted
 from scheduler.model.record import PodRecord, unreadable_record
 
 _INDISPENSABLE = ("Node", "Pod")
@@ -40,6 +41,7 @@ class LiveCluster:
         self.namespace = self._credentials.namespace
         # The kinds that this user was not allowed to read.
         self.forbidden: set[str] = set()
+        self.not_counted: list[NotCounted] = []
         # Stand-ins for the pods that `list_all` could not decode, which still take up room.
         self.unreadable_pods: list[PodRecord] = []
 
@@ -91,7 +93,11 @@ class LiveCluster:
 
     async def _list_kind(self, api: ApiClient, kind: str, decoded_as: Any) -> Any:
         def unreadable(raw: bytes, error: str) -> None:
-            output.warn(f"cannot read {kind} {key_of(stub_of(msgspec.Raw(raw)))}: {error}")
+            key = key_of(stub_of(msgspec.Raw(raw)))
+            output.warn(f"cannot read {kind} {key}: {error}")
+            self.not_counted.append(
+                NotCounted(kind, *key.rpartition("/")[::2], f"it cannot be read: {error}")
+            )
             if kind == "Pod":
                 pod = decode(msgspec.json.Decoder(_PodOutline), raw)
                 self.unreadable_pods.append(
@@ -105,4 +111,5 @@ class LiveCluster:
             if not (optional and isinstance(error.__cause__, Refused) and error.__cause__.status == 403):
                 raise
             self.forbidden.add(kind)
+            self.not_counted.append(NotCounted(kind, "", "", "there is no permission to list them"))
             return []

@@ -1,185 +1,213 @@
-"""Files and a live cluster made into one snapshot, and into an engine that has seen it all."""
+"""Files and a live cluster made into one snapshot."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from scheduler.analysis.plan.planner import Snapshot, Wanted, engine_of, enqueue
+from scheduler.analysis.plan.quotas import beyond_sight, limits_claims
+from scheduler.analysis.plan.snapshot import Snapshot, Wanted, engine_of, expanded
 from scheduler.cache.daemon_sets import DEFAULTING_KINDS
+from scheduler.cache.storage.store import claim_keys
 from scheduler.cli import output
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
+from scheduler.cli.sources.objects import Objects
 from scheduler.cli.sources.policy_choice import choose_policy
+from scheduler.cli.sources.scaling import Scaling
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
-from scheduler.files.claims import NewClaims
-from scheduler.files.expansion import Expansion, Identity, Replacement
-from scheduler.files.manifests import Manifest, decoded
+from scheduler.files.autoscalers import Bound
+from scheduler.files.expansion import Expansion
+from scheduler.files.lineage import Lineage
+from scheduler.files.manifests import Identity, Manifest, decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
-from scheduler.model import figures, meta
+from scheduler.model import figures
 from scheduler.model.admission import Admission
-from scheduler.model.errors import UserError
-from scheduler.model.meta import Body
-from scheduler.model.node import Node
+from scheduler.model.meta import Meta, Object
+from scheduler.model.pod import Pod
 from scheduler.model.policy import Policy
-from scheduler.model.quantity import PODS
-from scheduler.model.record import record_of
-from scheduler.model.workloads import Namespace
+from scheduler.model.record import PodRecord, record_of
+from scheduler.model.workloads import ResourceQuota
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
-_CLAIM, _VOLUME = "PersistentVolumeClaim", "PersistentVolume"
-# A new one means nothing to the scheduler until a controller has bound it, or given it a status.
-_SETTLED_LATER = (_CLAIM, "PodDisruptionBudget")
-_SCALED_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+_QUOTA, _CLAIM = "ResourceQuota", "PersistentVolumeClaim"
+
+
+class Needs(NamedTuple):
+    """Only what is needed is listed, so that a missing permission is named only where it matters."""
+
+    adds_nodes: bool = False
+    moves_pods: bool = False
+    saved_pods_wait: bool = False
+    """Whether the pending pods of a saved cluster are left waiting, as a live cluster's are."""
+    autoscale: Bound | None = None
 
 
 class Loaded(NamedTuple):
-    engine: Engine
-    wanted: list[Wanted]
-    """The files' pods, in file order. The engine has them queued, and has decided none."""
-    caveats: Sequence[str]
+    snapshot: Snapshot
+    workloads: list[Workload]
+    """Those of the files."""
+    lineage: Lineage
+    caveats: list[str]
+    assumed_volumes: int
+
+    def queued(self) -> tuple[Engine, list[Wanted]]:
+        """An engine that has the files' pods queued, in their order, and has decided none."""
+        engine = engine_of(self.snapshot)
+        wanted = list(expanded(engine.cluster, self.snapshot.wanted))
+        return engine, [each._replace(pod=engine.observe_pod(each.pod)) for each in wanted]
 
 
-def load_engine(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
-    snapshot = load_snapshot(inputs, policy, scheduler_name)
-    engine = engine_of(snapshot)
-    return Loaded(engine, enqueue(engine, snapshot.wanted), snapshot.caveats)
-
-
-def load_snapshot(
-    inputs: Inputs, policy: Policy | None, scheduler_name: str, *, adds_nodes: bool = False
-) -> Snapshot:
+def load(inputs: Inputs, policy: Policy | None, scheduler_name: str, needs: Needs | None = None) -> Loaded:
     """An object in the files takes the place of the cluster's of the same name."""
+    needs = needs or Needs()
     always = {kind: struct for kind, struct in KINDS.items() if kind not in DEFAULTING_KINDS}
     listed: dict[str, list[Any]] = inputs.cluster.list_all(always) if inputs.cluster else {}
-    running = [record_of(pod) for pod in listed.pop("Pod", ())]
-    running += inputs.cluster.unreadable_pods if inputs.cluster else ()
-    objects = {(kind, obj.metadata.key): obj for kind, each in listed.items() for obj in each}
+    running = {pod.key: pod for pod in map(record_of, listed.pop("Pod", ()))}
+    running |= {pod.key: pod for pod in (inputs.cluster.unreadable_pods if inputs.cluster else ())}
+    live = set(running)
+    objects = Objects(inputs, listed)
+    nodes = objects.nodes()
 
-    def put(body: Body, source: object) -> None:
-        if struct := KINDS.get(body["kind"]):
-            obj = decoded(body, struct, source)
-            key = (body["kind"], obj.metadata.key)
-            # Applying a chart's Namespace leaves the labels that others gave it, which budgets select by.
-            if isinstance(obj, Namespace) and key in objects:
-                obj.metadata.labels = objects[key].metadata.labels | obj.metadata.labels
-            objects[key] = obj
+    makers = []
+    for each in inputs.makers():
+        pod = record_of(decoded(each.body, Pod, each)) if each.kind == "Pod" and each.stored else None
+        if pod and (pod.bound_to or pod.finished or pod.terminating or needs.saved_pods_wait):
+            running[pod.key] = pod
+        else:
+            makers.append(each)
+    lineage, makers = _topmost(inputs, makers, listed)
+    scaling = Scaling(inputs, needs.autoscale)
+    workloads = scaling.of_files(makers)
+    written = {each.manifest.identity for each in workloads}
+    others = list(scaling.of_others({each.identity for each in makers}))
+    surplus = _resize(others, running.values(), lineage)
 
-    for manifest in inputs.manifests:
-        if manifest.kind not in WORKLOAD_KINDS and (manifest.stored or manifest.kind not in _SETTLED_LATER):
-            put(manifest.body, manifest)
-    for manifest in inputs.left_running:
-        put(manifest.body, manifest)
-    nodes = _completed_nodes([obj for obj in objects.values() if isinstance(obj, Node)])
-
-    replacement, workloads = _topmost(inputs, listed)
     in_force, caveats = choose_policy(inputs, policy, scheduler_name)
-    # Only what is needed is listed, so that a missing permission is named only where it matters.
-    awaits_daemons = adds_nodes or (isinstance(in_force, Policy) and in_force.reserve_for_daemon_sets)
-    admitting = inputs.plain(*(ADMISSION_KINDS if workloads else DEFAULTING_KINDS if awaits_daemons else ()))
-    for kind in DEFAULTING_KINDS:
-        for body in admitting.get(kind, ()):
-            put(body | {"kind": kind}, kind)
-    admission = Admission(admitting)
-    for workload in workloads:
-        inputs.admit(workload, admission)
-        if controller := workload.controller():
-            put(controller, workload.manifest)
-    expansion = Expansion(workloads, _running_replicas(inputs, workloads), len(nodes))
+    awaits_daemons = needs.adds_nodes or (isinstance(in_force, Policy) and in_force.reserve_for_daemon_sets)
+    _admit(inputs, workloads, others, objects, awaits_daemons=awaits_daemons)
+    expansion = Expansion([*workloads, *others], len(nodes))
     taken = expansion.fixed_keys()
-    kept = [
-        pod
-        for pod in running
-        if not (pod.key in taken or replacement.covers(pod.namespace, pod.owner, pod.labels))
-    ]
-    if replaced := len(running) - len(kept):
-        output.note(f"The files replace {figures.count(replaced, 'pod')} of the cluster's")
+    kept, replaced = list[PodRecord](), list[PodRecord]()
+    owns_pods = any(kind != "Pod" for kind, _, _ in written)
+    for pod in running.values():
+        goes = (
+            pod.key in taken or pod in surplus or (owns_pods and not written.isdisjoint(lineage.of_pod(pod)))
+        )
+        (replaced if goes else kept).append(pod)
+    if count := sum(pod.key in live and pod not in surplus for pod in replaced):
+        output.note(f"The files replace {figures.count(count, 'pod')} of the cluster's")
     wanted = list(expansion.wanted(taken | {pod.key for pod in kept}))
-    for source, body in _settled_claims(inputs, expansion):
-        put(body, source)
 
-    namespaces = {each.namespace for each in inputs.manifests} | {pod.namespace for pod in kept}
-    for name in sorted(namespaces - {""}):
-        objects.setdefault(("Namespace", name), Namespace(meta.Meta(name)))
-    for obj in objects.values():
-        if isinstance(obj, Namespace):
-            obj.metadata.labels = obj.metadata.labels | {_NAME_LABEL: obj.metadata.name}
-    return Snapshot(
+    scaling.note_self_scaling(kept)
+    assumed = objects.settle_claims(expansion.claims)
+    objects.settle_budgets([*running.values(), *expansion.placed])
+    objects.settle_namespaces(kept)
+    around = objects.others()
+    quotas = _quotas(inputs, workloads) if wanted or needs.moves_pods or inputs.of_kind(_CLAIM) else []
+    _note_lone_claims(inputs, quotas, wanted)
+    snapshot = Snapshot(
         scheduler_name,
         in_force,
         nodes,
-        [obj for obj in objects.values() if not isinstance(obj, Node)],
+        around,
         kept + expansion.placed,
         wanted,
-        caveats,
+        [pod for pod in replaced if pod not in surplus],
+        beyond_sight(quotas, running.values(), around),
     )
+    return Loaded(snapshot, workloads, lineage, caveats, assumed)
 
 
-def _completed_nodes(nodes: list[Node]) -> list[Node]:
-    """In name order, as a cluster lists them, so that their order in the files changes nothing."""
-    for node in nodes:
-        node.status.allocatable = node.status.allocatable or node.status.capacity
-    if slotless := [node.metadata.name for node in nodes if PODS not in node.status.allocatable]:
-        others = f" and {figures.count(len(slotless) - 1, 'other')}" if slotless[1:] else ""
-        output.warn(f"no pod fits the node {slotless[0]}{others}, for want of status.allocatable.pods")
-    return sorted(nodes, key=lambda node: node.metadata.name)
+def pods_by_workload(pods: Iterable[PodRecord], lineage: Lineage) -> dict[Identity, list[PodRecord]]:
+    """Without those that have ended or are leaving."""
+    found = defaultdict(list)
+    for pod in pods:
+        for identity in () if pod.finished or pod.terminating else set(lineage.of_pod(pod)):
+            found[identity].append(pod)
+    return found
 
 
-def _topmost(inputs: Inputs, listed: dict[str, list[Any]]) -> tuple[Replacement, list[Workload]]:
+def _topmost(
+    inputs: Inputs, makers: list[Manifest], listed: Mapping[str, Sequence[Object]]
+) -> tuple[Lineage, list[Manifest]]:
     """Leaves out what another workload of the files owns, as in the output of `kubectl get all`."""
-    written = inputs.workloads()
     metas = {
-        each: decoded(each.manifest.body["metadata"], meta.Meta, each.manifest)
-        for each in written
-        if "ownerReferences" in each.manifest.body["metadata"]
+        each.identity: decoded(each.body["metadata"], Meta, each)
+        for each in (*makers, *inputs.left_running)
+        if each.stored or "ownerReferences" in each.body["metadata"]
     }
-    middlemen = [("ReplicaSet", each.metadata) for each in listed.get("ReplicaSet", ())]
-    if inputs.cluster and inputs.of_kind("CronJob"):
-        middlemen += [("Job", job.metadata) for job in inputs.cluster.list_all({"Job": meta.Object})["Job"]]
-    middlemen += [
-        (each.kind, decoded(each.body["metadata"], meta.Meta, each)) for each in inputs.left_running
+    middlemen = [
+        (kind, each.metadata) for kind in ("ReplicaSet", "StatefulSet") for each in listed.get(kind, ())
     ]
-    middlemen += [(each.manifest.kind, own) for each, own in metas.items()]
-    replacement = Replacement(written, middlemen)
-    owned = {
-        each for each, own in metas.items() if replacement.covers(own.namespace, own.controller, own.labels)
-    }
-    return replacement, [each for each in written if each not in owned]
+    if inputs.cluster and inputs.of_kind("CronJob"):
+        middlemen += [("Job", job.metadata) for job in inputs.cluster.list_all({"Job": Object})["Job"]]
+    lineage = Lineage([*middlemen, *((identity[0], meta) for identity, meta in metas.items())])
+    written = {each.identity for each in makers}
 
-
-def _running_replicas(inputs: Inputs, workloads: list[Workload]) -> dict[Identity, int]:
-    """Of the workloads that leave `replicas` to an autoscaler."""
-    counts = {}
-    for manifest in (each.manifest for each in workloads):
-        if inputs.cluster and manifest.kind in _SCALED_KINDS and "replicas" not in manifest.body["spec"]:
-            identity = (manifest.kind, manifest.namespace, manifest.name)
-            try:
-                if running := inputs.cluster.get(*identity):
-                    counts[identity] = running["spec"].get("replicas", 1)
-            except UserError as error:
-                output.warn(f"{manifest}: taken to have one replica: {error}")
-    return counts
-
-
-def _settled_claims(inputs: Inputs, expansion: Expansion) -> Iterator[tuple[Manifest, Body]]:
-    """The claims that are new, and the volumes that they would be bound to."""
-    claims = [(each, each.body) for each in inputs.of_kind(_CLAIM) if not each.stored] + expansion.claims
-    if not claims:
-        return
-    known = {_key(each.body) for each in inputs.of_kind(_CLAIM) if each.stored}
-    if inputs.cluster:
-        known |= {each.metadata.key for each in inputs.cluster.list_all({_CLAIM: meta.Object})[_CLAIM]}
-    around = inputs.plain("StorageClass", _VOLUME)
-    whole_cluster = inputs.cluster is not None and "StorageClass" not in inputs.cluster.forbidden
-    new = NewClaims(around["StorageClass"], around[_VOLUME], whole_cluster=whole_cluster)
-    for source, claim in claims:
-        # A claim outlives its StatefulSet's pods, and holds the new ones to the same volume.
-        if _key(claim) not in known:
-            known.add(_key(claim))
-            yield from ((source, each) for each in new.settle(claim))
-    if new.assumed:
-        output.warn(
-            f"taking {figures.count(new.assumed, 'new claim')} to get a volume that every node can reach"
+    def is_owned(manifest: Manifest) -> bool:
+        meta = metas.get(manifest.identity)
+        return meta is not None and not written.isdisjoint(
+            lineage.of(meta.namespace, meta.controller, meta.labels)
         )
 
+    return lineage, [each for each in makers if not is_owned(each)]
 
-def _key(body: Body) -> str:
-    return f"{body['metadata']['namespace']}/{body['metadata']['name']}"
+
+def _resize(workloads: list[Workload], pods: Iterable[PodRecord], lineage: Lineage) -> set[PodRecord]:
+    """Their pods stay where they are. Returns those that are now too many."""
+    own, surplus = pods_by_workload(pods if workloads else (), lineage), set()
+    for each in workloads:
+        # A StatefulSet keeps its lowest numbers, and the others their oldest placed pods.
+        order = _by_number if each.has_fixed_names else _by_age
+        running = sorted(own[each.manifest.identity], key=order)
+        each.add_to(running[: each.count])
+        surplus.update(running[each.count :])
+    return surplus
+
+
+def _by_number(pod: PodRecord) -> list[str]:
+    return figures.by_number(pod.key)
+
+
+def _by_age(pod: PodRecord) -> list[str]:
+    return ["" if pod.bound_to else "waits", pod.since, pod.key]
+
+
+def _admit(
+    inputs: Inputs, written: list[Workload], others: list[Workload], objects: Objects, *, awaits_daemons: bool
+) -> None:
+    kinds = ADMISSION_KINDS if written or others else DEFAULTING_KINDS if awaits_daemons else ()
+    admitting = inputs.plain(*kinds)
+    for kind in DEFAULTING_KINDS:
+        for body in admitting.get(kind, ()):
+            objects.put(kind, body, kind)
+    admission = Admission(admitting)
+    for workload in written:
+        inputs.admit(workload, admission)
+        if controller := workload.controller():
+            objects.put(controller["kind"], controller, workload.manifest)
+    for workload in others:
+        inputs.admit(workload, admission, guess_classes=True)
+
+
+def _quotas(inputs: Inputs, workloads: list[Workload]) -> list[ResourceQuota]:
+    manifests = inputs.running(_QUOTA) | {each.identity: each for each in inputs.of_kind(_QUOTA)}
+    counted = {f"count/{kind.lower()}s" for kind in WORKLOAD_KINDS - {"Pod"}}
+    namespaces = {each.manifest.namespace for each in workloads if each.manifest.kind != "Pod"}
+    quotas = []
+    for _, manifest in sorted(manifests.items(), key=lambda pair: pair[0]):
+        quotas.append(quota := decoded(manifest.body, ResourceQuota, manifest))
+        names = [name for name in quota.spec.hard if name.partition(".")[0] in counted]
+        if names and manifest.namespace in namespaces:
+            inputs.leave_out(
+                manifest.identity, f"its limits on pods and claims are counted, but not {', '.join(names)}"
+            )
+    return quotas
+
+
+def _note_lone_claims(inputs: Inputs, quotas: list[ResourceQuota], wanted: Sequence[object]) -> None:
+    """A new claim meets its quota together with its pod."""
+    limited = {each.metadata.namespace for each in quotas if any(map(limits_claims, each.spec.hard))}
+    used = {key for each in wanted if limited and isinstance(each, Wanted) for key in claim_keys(each.pod)}
+    for claim in inputs.of_kind(_CLAIM):
+        if claim.namespace in limited and not claim.stored and f"{claim.namespace}/{claim.name}" not in used:
+            inputs.leave_out(claim.identity, "no new pod uses it, so it is not held to its namespace's quota")

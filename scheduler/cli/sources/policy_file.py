@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from scheduler.cli import output
 from scheduler.files.documents import Document, read_documents
+from scheduler.files.repeats import Repeats, hides_an_object
 from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.model.policy_document import PolicyError, parse_policy
@@ -13,6 +15,8 @@ from scheduler.model.policy_schema import KIND
 def read_policy(path: str | Path) -> Policy:
     """The one policy in a file, which may also hold objects of other kinds."""
     documents = [item for document in read_documents(path) for item in _unlisted(document)]
+    for each in documents:
+        Repeats(each).refuse(each.value, hides_an_object)
     # A lone document is checked whatever it claims to be, so that a misspelt kind gets advice.
     policies = documents if len(documents) == 1 else [each for each in documents if _may_be_policy(each)]
     if not policies:
@@ -20,6 +24,10 @@ def read_policy(path: str | Path) -> Policy:
     if len(policies) > 1:
         places = ", ".join(each.where for each in policies[:5])
         raise UserError(f"{path} holds {len(policies)} policies ({places}); keep the one to use")
+    repeats = Repeats(policies[0])
+    repeats.refuse(policies[0].value, lambda path: True)
+    for warning in repeats.warnings(policies[0].value):
+        output.warn(warning)
     try:
         return parse_policy(policies[0].value)
     except PolicyError as error:

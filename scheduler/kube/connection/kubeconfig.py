@@ -170,7 +170,7 @@ def _outline(file: Path) -> _Outline:
     if len(content) > MAX_BYTES:
         raise Unusable(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
     try:
-        _, document = next(read_yaml(content, last_key_wins=True), (1, None))
+        document = next((value for _, value, _ in read_yaml(content)), None)
     except Unreadable as error:
         raise Unusable(f"line {error.line}: {error.problem}") from error
     return msgspec.convert(_without_nulls(document or {}), _Outline)

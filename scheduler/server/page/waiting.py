@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Hashable
 
-from scheduler.analysis.plan.planner import workload_of
+from scheduler.analysis.plan.snapshot import workload_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import Gang, GangError, gang_key, stated_minimum
 from scheduler.engine.decisions import GATED

@@ -5,6 +5,7 @@ import msgspec
 
 from scheduler.cli import options, output
 from scheduler.cli.sources.inputs import Inputs
+from scheduler.files.documents import Source
 from scheduler.kube.connection.target import Target
 from scheduler.model.policy import Policy
 
@@ -22,7 +23,7 @@ from scheduler.model.policy import Policy
 @options.output_format
 def command(
     pod: str | None,
-    files: tuple[str, ...],
+    files: tuple[Source, ...],
     from_cluster: bool,
     all_nodes: bool,
     policy: Policy | None,
@@ -33,10 +34,11 @@ def command(
 ) -> None:
     """Say why a pod is pending, and what would make it fit.
 
-    POD is NAME or NAMESPACE/NAME, of any scheduler. For a pod that fits, the leading nodes' scores are shown.
+    POD is NAME or NAMESPACE/NAME, of any scheduler, or a workload such as deploy/web. For a pod that fits,
+    the leading nodes' scores are shown.
 
-    With -f, it explains the first pod of each workload in the files, or of the one that POD names, such as
-    deployment/web. The nodes are those in the files or, if they hold none, the cluster's.
+    With -f, it explains the first pod of each workload in the files, or of the one that POD names. The nodes
+    are those in the files or, if they hold none, the cluster's.
 
     Nothing is changed. The exit status is 1 if a pod would have to wait.
     """
@@ -45,23 +47,31 @@ def command(
     # Imported here so that --help and completion do not wait for NumPy.
     from scheduler.analysis.explain.explanation import Outcome, explain
     from scheduler.cli.commands.explain import subjects, text
-    from scheduler.cli.sources.loading import load_engine
+    from scheduler.cli.sources.loading import load
 
     inputs = Inputs(files, from_cluster=from_cluster or None, target=target, namespace=namespace)
     if pod and not subjects.names_a_workload(pod):
         inputs.leave_running()
-    loaded = load_engine(inputs, policy, scheduler_name)
+    loaded = load(inputs, policy, scheduler_name)
+    engine, wanted = loaded.queued()
     waits = False
-    for position, subject in enumerate(subjects.chosen(inputs, loaded, pod, only_one=bool(output_format))):
+    for position, subject in enumerate(
+        subjects.chosen(inputs, loaded, engine.cluster.pods, wanted, pod, only_one=bool(output_format))
+    ):
         with output.progress("Trying the nodes"):
-            told = explain(loaded.engine, subject.pod, loaded.caveats)
+            told = explain(engine, subject.pod, [*subject.caveats, *loaded.caveats])
         told.notes += subject.notes
         waits |= told.outcome in (Outcome.WAITS, Outcome.GATED)
         if output_format:
-            output.data(msgspec.to_builtins(told), output_format)
+            output.data(
+                msgspec.to_builtins(told) | {"notCounted": [each._asdict() for each in inputs.not_counted]},
+                output_format,
+            )
         else:
             if position:
                 click.echo("\n---\n")
             text.show(told, all_nodes=all_nodes)
+    if not output_format:
+        output.not_counted(inputs.not_counted)
     if waits:
         raise click.exceptions.Exit(1)

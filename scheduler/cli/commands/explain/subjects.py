@@ -1,50 +1,107 @@
 """Which pods `explain` was asked about."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from scheduler.analysis.plan.planner import Wanted
+from scheduler.analysis.plan.quotas import Quotas
+from scheduler.analysis.plan.snapshot import Wanted
 from scheduler.cache.gangs import gang_key
 from scheduler.cli.sources.inputs import Inputs
 from scheduler.cli.sources.loading import Loaded
-from scheduler.files.workloads import WORKLOAD_KINDS
+from scheduler.files.workloads import kinds_called
+from scheduler.model import figures
 from scheduler.model.errors import UserError
 from scheduler.model.record import PodRecord
 
 _MAX_SUBJECTS = 20
 _NAMED_IN_AN_ERROR = 5
 
+Pods = Mapping[str, PodRecord]
+
 
 class Subject(NamedTuple):
     pod: PodRecord
-    notes: list[str]
+    notes: Sequence[str] = ()
+    caveats: Sequence[str] = ()
 
 
 def names_a_workload(reference: str) -> bool:
-    return any(reference.lower().startswith(f"{kind.lower()}/") for kind in WORKLOAD_KINDS - {"Pod"})
+    return bool(kinds_called(reference.rpartition("/")[0]))
 
 
-def chosen(inputs: Inputs, loaded: Loaded, reference: str | None, *, only_one: bool) -> list[Subject]:
+def chosen(
+    inputs: Inputs, loaded: Loaded, pods: Pods, wanted: list[Wanted], reference: str | None, *, only_one: bool
+) -> list[Subject]:
     """Without a reference, one pod for each workload or gang of the files."""
     if reference is None:
-        subjects = _firsts(loaded.wanted)
-        if not subjects:
-            raise UserError("the files hold no pod that awaits a node. To explain one that is bound, name it")
+        if not (subjects := _firsts(wanted)):
+            problem = "the files hold no pod that awaits a node. To explain one that is bound, name it"
+            raise UserError("\n  ".join([problem, *map(str, inputs.not_counted)]))
     else:
-        named = [each for each in loaded.wanted if each.workload.lower() == reference.lower()]
-        near = [each for each in named if each.pod.namespace == inputs.namespace]
-        subjects = _firsts(near or named) or [Subject(_pod(inputs, loaded, reference), [])]
+        subjects = _of_workload(inputs, loaded, pods, wanted, reference) or [
+            Subject(_pod(inputs, pods, reference))
+        ]
+        subjects = subjects[: 1 if only_one else _MAX_SUBJECTS]
     if len(subjects) > (1 if only_one else _MAX_SUBJECTS):
         limit = "-o describes one" if only_one else f"explain takes up to {_MAX_SUBJECTS}"
         keys = _listed([each.pod.key for each in subjects])
         raise UserError(f"the files give {len(subjects):,} pods to explain, and {limit}. Name one of: {keys}")
-    return subjects
+    snapshot = loaded.snapshot
+    quotas, new = Quotas(snapshot.quotas, snapshot.existing, snapshot.objects), {each.pod for each in wanted}
+    return [
+        each._replace(caveats=[f"But the API server would not create this pod: {refusal}"])
+        if each.pod in new and not each.pod.version and (refusal := quotas.refusal(each.pod))
+        else each
+        for each in subjects
+    ]
+
+
+def _of_workload(
+    inputs: Inputs, loaded: Loaded, pods: Pods, wanted: list[Wanted], reference: str
+) -> list[Subject]:
+    """Empty if the reference is to a pod."""
+    word, _, name = reference.rpartition("/")
+    kinds = kinds_called(word)
+    named = [each for each in wanted if each.workload in [f"{kind}/{name}" for kind in kinds]]
+    namespaces = sorted({each.pod.namespace for each in named})
+    if namespaces[1:] and inputs.namespace not in namespaces:
+        raise UserError(
+            f"the files hold {reference} in several namespaces: {_listed(namespaces)}. Choose one with -n"
+        )
+    if named:
+        return _firsts([each for each in named if each.pod.namespace == inputs.namespace] or named)
+    # A namespace may be called `job`.
+    if not kinds or reference in pods:
+        return []
+    identities = {(kind, inputs.namespace, name) for kind in kinds}
+    near = (pod for pod in pods.values() if pod.namespace == inputs.namespace)
+    own = sorted(
+        (pod for pod in near if identities & set(loaded.lineage.of_pod(pod))),
+        key=lambda pod: figures.by_number(pod.key),
+    )
+    if not own:
+        raise UserError(
+            f"there is no pod of the {kinds[0]} {name!r} in the namespace {inputs.namespace!r}. "
+            "If it exists, its events say why it makes none"
+        )
+    waiting = [pod for pod in own if not (pod.placed or pod.finished or pod.terminating)]
+    note = f"{kinds[0]}/{name} has {figures.count(len(own), 'pod')}, with {len(waiting):,} waiting."
+    firsts: dict[Hashable, PodRecord] = {}
+    for pod in waiting or [min(own, key=lambda pod: pod.finished or pod.terminating)]:
+        firsts.setdefault(_family(pod, name), pod)
+    return [Subject(pod, [note]) for pod in firsts.values()]
+
+
+def _family(pod: PodRecord, workload: str) -> Hashable:
+    """The parts of one workload, such as a leader and its workers, may wait for different reasons."""
+    selection = None if pod.daemon_set else pod.shape.selection_key
+    return gang_key(pod) or (pod.namespace, workload, selection, *pod.shape.demand.requests.items())
 
 
 def _firsts(wanted: list[Wanted]) -> list[Subject]:
-    families: dict[tuple[str, str], list[Wanted]] = {}
+    families: dict[Hashable, list[Wanted]] = {}
     for each in wanted:
-        gang = gang_key(each.pod)
-        families.setdefault(("", gang) if gang else (each.pod.namespace, each.workload), []).append(each)
+        families.setdefault(_family(each.pod, each.workload), []).append(each)
     subjects = []
     for first, *rest in families.values():
         note = (
@@ -54,9 +111,8 @@ def _firsts(wanted: list[Wanted]) -> list[Subject]:
     return subjects
 
 
-def _pod(inputs: Inputs, loaded: Loaded, reference: str) -> PodRecord:
+def _pod(inputs: Inputs, pods: Pods, reference: str) -> PodRecord:
     namespace, name = inputs.split(reference)
-    pods = loaded.engine.cluster.pods
     if pod := pods.get(f"{namespace}/{name}"):
         return pod
     # A wrong namespace, or a workload's name for a pod's, is the usual slip. Waiting pods are offered first.

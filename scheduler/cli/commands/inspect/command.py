@@ -6,6 +6,7 @@ from scheduler.cli import options, output
 from scheduler.cli.commands.inspect import text
 from scheduler.cli.commands.inspect.report import report
 from scheduler.cli.sources.inputs import Inputs
+from scheduler.files.documents import Source
 from scheduler.files.manifests import decoded
 from scheduler.files.workloads import Workload
 from scheduler.kube.connection.target import Target
@@ -54,7 +55,7 @@ from scheduler.model.quantity import CPU
 @options.output_format
 def command(
     pod: str | None,
-    files: tuple[str, ...],
+    files: tuple[Source, ...],
     from_cluster: bool,
     node: str | None,
     node_cpus: int | None,
@@ -80,23 +81,37 @@ def command(
         target=target,
         namespace=namespace,
     )
-    workloads = [Workload(inputs.live_pod(pod))] if pod else _admitted(inputs)
+    workloads = inputs.workloads([inputs.live_pod(pod)]) if pod else _admitted(inputs)
     kubelet = KubeletSettings(Driver(cgroup_driver), cpu_cfs_quota_period, cpu_cfs_quota)
     nodes = _Nodes(inputs)
     chosen = Node(status=NodeStatus(capacity={CPU: node_cpus})) if node_cpus else node and nodes.named(node)
-    pods = [report(each.manifest, each.spec, chosen or nodes.likely(each), kubelet) for each in workloads]
+    pods = [
+        report(each.manifest._replace(name=each.part.name), each.spec, chosen or nodes.likely(each), kubelet)
+        for each in workloads
+    ]
     if output_format:
-        output.data({"pods": pods}, output_format)
+        output.data(
+            {"pods": pods, "notCounted": [each._asdict() for each in inputs.not_counted]}, output_format
+        )
         return
     for index, each in enumerate(pods):
         if index:
             output.line()
         text.show(each)
+    output.not_counted(inputs.not_counted)
 
 
 def _admitted(inputs: Inputs) -> list[Workload]:
-    if not (workloads := inputs.workloads()):
-        raise UserError("the files hold no pod, and no workload that makes pods")
+    # Many parts may have one template, as the groups of a LeaderWorkerSet do.
+    firsts = dict[tuple[int, int], Workload]()
+    for each in inputs.workloads():
+        firsts.setdefault((id(each.manifest), id(each.spec)), each)
+    if not (workloads := list(firsts.values())):
+        raise UserError(
+            "\n  ".join(
+                ["the files hold no pod, and no workload that makes pods", *map(str, inputs.not_counted)]
+            )
+        )
     admission = Admission(inputs.plain("LimitRange", "RuntimeClass"))
     for workload in workloads:
         # Priority changes nothing that is shown here, so its class need not be at hand.

@@ -11,11 +11,12 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cli import output
 from scheduler.cli.commands.nodes import text
 from scheduler.cli.sources.inputs import Inputs
-from scheduler.cli.sources.loading import Loaded, load_engine
+from scheduler.cli.sources.loading import load
 from scheduler.engine.engine import Engine
 from scheduler.files.checkers import nearest
-from scheduler.files.manifests import decoded
-from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.files.documents import Source
+from scheduler.files.manifests import Manifest, decoded
+from scheduler.files.workloads import WORKLOAD_KINDS
 from scheduler.kube.connection.target import Target
 from scheduler.model import figures
 from scheduler.model.errors import UserError
@@ -26,15 +27,15 @@ from scheduler.model.workloads import DaemonSet
 class _AsTheyStand(Inputs):
     """A workload in the files neither makes pods nor replaces them, as it would in a plan."""
 
-    def workloads(self) -> list[Workload]:
-        return [Workload(each) for each in self.of_kind("Pod")]
+    def makers(self) -> list[Manifest]:
+        return self.of_kind("Pod")
 
 
 def report(
     *,
     names: Sequence[str],
     at_risk: bool,
-    files: Sequence[str],
+    files: Sequence[Source],
     from_cluster: bool,
     policy: Policy | None,
     scheduler_name: str,
@@ -48,12 +49,12 @@ def report(
         target=target,
         namespace=namespace,
     )
-    loaded = _load(inputs, policy, scheduler_name)
-    engine, cluster = loaded.engine, loaded.engine.cluster
+    engine, caveats = _load(inputs, policy, scheduler_name)
+    cluster = engine.cluster
     slots = _chosen(cluster, names)
     nodes = [each for each in loads.node_views(cluster, slots) if each.memory_at_risk or not at_risk]
     # In a cluster with no policy there are only figures, and no verdict to doubt.
-    caveats = [each for each in loaded.caveats if each != no_policy(scheduler_name)]
+    caveats = [each for each in caveats if each != no_policy(scheduler_name)]
     refused = None
     if policy is not None or cluster.policy != Policy():
         refused = _refused(engine, {each.name for each in nodes} if names or at_risk else None)
@@ -74,11 +75,10 @@ def report(
         output.note("No node is at risk of running out of memory" if slots else "The cluster has no nodes")
 
 
-def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
-    if not (inputs.cluster or inputs.of_kind("Node")):
-        raise UserError("the files hold no Node. Add some, or pass --from-cluster")
-    loaded = load_engine(inputs, policy, scheduler_name)
-    engine = loaded.engine
+def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> tuple[Engine, list[str]]:
+    inputs.require_nodes()
+    loaded = load(inputs, policy, scheduler_name)
+    engine = loaded.queued()[0]
     for manifest in inputs.of_kind("DaemonSet"):
         engine.observe(decoded(manifest.body, DaemonSet, manifest))
     cluster = engine.cluster
@@ -90,7 +90,7 @@ def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> Loaded:
             output.warn(
                 f"leaving out {figures.count(len(pods), 'pod')} on {node!r}, which is not a node here"
             )
-    return loaded
+    return engine, loaded.caveats
 
 
 def _chosen(cluster: Cluster, names: Sequence[str]) -> list[int]:

@@ -1,0 +1,1 @@
+"""Which nodes to add, so that the pods fit."""
