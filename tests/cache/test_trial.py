@@ -4,16 +4,20 @@ import dataclasses
 import random
 from contextlib import suppress
 
+import msgspec
 import pytest
 
-from scheduler.analysis.rehearsal import rehearsal
+from scheduler.analysis.rehearsal import offline_engine, rehearsal
 from scheduler.cache import peers
 from scheduler.cache.holds import Hold
+from scheduler.cache.storage.store import Storage
+from scheduler.model.storage import CSINode
 from tests.cache.test_equivalence import POLICY, random_node, random_pod, state, step
 from tests.cache.test_storage import History
 from tests.support.engine import World
 from tests.support.fingerprint import fingerprint
 from tests.support.objects import disruption_budget, namespace, node, pod
+from tests.support.storage import DRIVER, csi_node
 
 
 class Interrupted(Exception):
@@ -123,3 +127,19 @@ def test_what_a_trial_cannot_undo_is_refused():
     world = World()
     with world.cluster.trial(), pytest.raises(AssertionError, match="cannot undo"):
         world.add(namespace("new"))
+
+
+def test_an_allocators_objects_are_put_back():
+    engine = offline_engine("loadline")
+    limits = engine.cluster.allocator(Storage).attached.limits
+
+    def limit(name, most):
+        engine.observe(msgspec.convert(csi_node(name, {DRIVER: most}), CSINode))
+
+    limit("old", 1)
+    before = dict(limits[DRIVER].by_place)
+    with engine.cluster.trial():
+        limit("old", 2)
+        limit("new", 3)
+        assert limits[DRIVER].by_place.keys() == {"old", "new"}
+    assert limits[DRIVER].by_place == before

@@ -181,6 +181,13 @@ def test_a_local_disk_is_taken_to_stay_on_its_node(plan):
     assert "No CSINode or StorageClass says where 3 new volumes would stay" in planned.caveats
 
 
+@pytest.mark.parametrize("nodes", [2, 5])
+def test_a_lost_pod_gives_its_quota_to_the_one_that_replaces_it(plan, nodes):
+    objects = [*(node(f"n{n}") for n in range(nodes)), running("p", 1, "n0")]
+    for pods, unplaced in ((1, []), (0, ["default/p"])):
+        assert plan([*objects, quota({"pods": pods})], "--lose-any", "node").losses["n0"] == unplaced
+
+
 def test_any_loss_warns_of_a_pod_with_no_controller(plan):
     assert (
         "would create default/p again"
