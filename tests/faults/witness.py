@@ -61,6 +61,8 @@ class Witness:
             try:
                 self._version = self._version or self._list()
                 for event in self._reader.changes("/api/v1/pods", self._version):
+                    if self._stopped:
+                        return
                     if event.get("type") not in ("ADDED", "MODIFIED", "DELETED"):
                         self._version = None
                         break

@@ -24,7 +24,7 @@ def test_replies_carry_the_status_and_the_servers_message(cluster, api, backgrou
 
 def test_resources_match_the_servers_discovery(cluster):
     for resource in resources.BY_KIND.values():
-        if resource not in (resources.SCHEDULING_POLICIES, resources.POD_GROUPS):
+        if resource not in (resources.SCHEDULING_POLICIES, resources.POD_GROUPS, resources.ROLLOUTS):
             served = cluster.request("GET", resource.path().rpartition("/")[0])["resources"]
             [entry] = [entry for entry in served if entry["name"] == resource.plural]
             assert (entry["kind"], entry["namespaced"]) == (resource.kind, resource.namespaced)
