@@ -300,6 +300,12 @@ def test_the_cheapest_mix(plan, saved, types, objects, expected):
     assert planned.data["addedNodes"]["like"] == max(expected, key=expected.get)
 
 
+def test_pods_that_were_saved_without_their_nodes_get_new_ones(plan, saved):
+    pods = [running("p", 2, "gone"), running("q", 2, "gone"), running("d-x", 1, "gone", "DaemonSet/d")]
+    planned = plan(pods, "--node-types", saved([SMALL]))
+    assert (planned.added, planned.not_counted) == (2, ["DaemonSet/d"])
+
+
 def test_mixes_are_near_the_optimum_and_their_bounds_below_it(plan, saved):
     ratios = []
     for instance in map(node_mix.instance, range(12)):

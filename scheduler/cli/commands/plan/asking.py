@@ -66,7 +66,7 @@ def ask(flags: Flags, inputs: Inputs, loaded: Loaded) -> Asked:
     )
     question = Question(
         flags.pending,
-        drained,
+        drained if nodes else _former_nodes(inputs, snapshot),
         lost,
         flags.lose_any,
         [each for each in offered if each not in closed],
@@ -94,6 +94,15 @@ def _note_placed(inputs: Inputs, nodes: Collection[str]) -> None:
             raise UserError(f"{each}: spec.nodeName: there is no node {name!r}")
     if placed:
         output.note(f"Taking {figures.count(len(placed), 'pod')} with a nodeName to be running there already")
+
+
+def _former_nodes(inputs: Inputs, snapshot: Snapshot) -> frozenset[str]:
+    """From no nodes at all, the pods that were saved without theirs need a place too."""
+    bound = [pod for pod in snapshot.existing if pod.bound_to and not pod.finished]
+    for key in sorted({pod.daemon_set for pod in bound if pod.daemon_set}):
+        namespace, _, name = key.partition("/")
+        inputs.leave_out(("DaemonSet", namespace, name), "only its pods are known, so new nodes get none")
+    return frozenset(pod.bound_to for pod in bound)
 
 
 def _bare_pods(snapshot: Snapshot, gone: frozenset[str]) -> Iterator[str]:
