@@ -1,7 +1,7 @@
 """Amounts as a person reads them, on the command line and on the page."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from scheduler.model import quantity
 from scheduler.model.quantity import CPU, PODS, is_bytes, to_quantity
@@ -61,6 +61,11 @@ def noun(resource: str) -> str:
 
 def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def first_of(names: Sequence[str], shown: int = 1) -> str:
+    """Such as `web and 2 others`."""
+    return ", ".join(names[:shown]) + (f" and {count(len(names) - shown, 'other')}" if names[shown:] else "")
 
 
 def requested(requests: Mapping[str, int]) -> str:

@@ -74,3 +74,7 @@ class NodeStatus(Wire):
 class Node(Object):
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+    @property
+    def zone(self) -> str:
+        return self.metadata.labels.get(ZONE_LABEL, "")

@@ -9,15 +9,29 @@ import pytest
 from scheduler.analysis.plan.growth.trying import Trials
 from tests.support import node_mix, storage
 from tests.support.objects import HOSTNAME, ZONE, node, pod, policy
-from tests.support.workloads import claim_template, gang, limit_range, peers, quota, spread, stored, workload
-
-
-def running(name, cpu, on, owner="ReplicaSet/web", **fields):
-    return stored(pod(name, cpu, node=on, **fields), owner)
+from tests.support.workloads import (
+    claim_template,
+    gang,
+    limit_range,
+    peers,
+    quota,
+    running,
+    spread,
+    workload,
+)
 
 
 def web(replicas, cpu=1, **fields):
     return workload("Deployment", "web", pod("", cpu, **fields), replicas=replicas)
+
+
+def six_disks(*, waits):
+    claims = [claim_template("d", storageClassName="disk")]
+    return [
+        storage.csi_node("a", {storage.DRIVER: 2}),
+        storage.storage_class("disk", storage.DRIVER, waits=waits),
+        workload("StatefulSet", "db", replicas=6, volumeClaimTemplates=claims),
+    ]
 
 
 # With one node of 4 CPUs: how many more, and which pods wait even so.
@@ -35,34 +49,8 @@ ADDITIONS = {
     "a DaemonSet known only by its pod": ([running("d-x", 2, "a", "DaemonSet/d"), web(8)], 3, []),
     "a static pod": ([running("proxy-a", 2, "a", "Node/a"), web(8)], 3, []),
     "a gang, which no fewer would help": ([web(10, 4, labels=gang("g", 10))], 9, []),
-    "a node's limit on disks": (
-        [
-            storage.csi_node("a", {storage.DRIVER: 2}),
-            storage.storage_class("disk", storage.DRIVER),
-            workload(
-                "StatefulSet",
-                "db",
-                replicas=6,
-                volumeClaimTemplates=[claim_template("d", storageClassName="disk")],
-            ),
-        ],
-        2,
-        [],
-    ),
-    "the same where disks do not wait for their pods": (
-        [
-            storage.csi_node("a", {storage.DRIVER: 2}),
-            storage.storage_class("disk", storage.DRIVER, waits=False),
-            workload(
-                "StatefulSet",
-                "db",
-                replicas=6,
-                volumeClaimTemplates=[claim_template("d", storageClassName="disk")],
-            ),
-        ],
-        2,
-        [],
-    ),
+    "a node's limit on disks": (six_disks(waits=True), 2, []),
+    "the same where disks do not wait for their pods": (six_disks(waits=False), 2, []),
     "workloads that all want one host port": (
         [pod(f"p{n}", f"{n + 1}m", ports=[{"containerPort": 80, "hostPort": 80}]) for n in range(9)],
         8,

@@ -6,12 +6,7 @@ import pytest
 
 from tests.support import storage
 from tests.support.objects import ZONE, node, pod
-from tests.support.workloads import claim_template, gang, named, quota, spread, stored, workload
-
-
-def running(name, cpu, on, owner="ReplicaSet/web", **fields):
-    return stored(pod(name, cpu, node=on, **fields), owner)
-
+from tests.support.workloads import claim_template, gang, named, quota, running, spread, stored, workload
 
 NODES = [node("a", labels={ZONE: "z1"}), node("b", labels={ZONE: "z1"}), node("c", labels={ZONE: "z2"})]
 SPREAD = {"labels": {"app": "web"}, **spread("web")}

@@ -86,3 +86,7 @@ def quota(hard, name="team", **spec):
 
 def paced(surge, unavailable):
     return {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
+
+
+def running(name, cpu, on, owner="ReplicaSet/web", **fields):
+    return stored(objects.pod(name, cpu, node=on, **fields), owner)

@@ -86,14 +86,14 @@ def _each_afresh(
     for nodes in domains:
         left = without_nodes(snapshot, [node.metadata.name for node in nodes], drained=False)
         engine = engine_of(dataclasses.replace(left, existing=[pod.unseen() for pod in left.existing]))
-        quotas = Quotas(left.quotas, left.existing, left.objects)
+        quotas = Quotas.of(left)
         yield plan(engine, quotas.admitted(expanded(engine.cluster, left.wanted)), on_decided)
 
 
 def _each_in_a_trial(
     snapshot: Snapshot, domains: Iterable[Sequence[Node]], on_decided: Callable[[int], None]
 ) -> Iterator[list[Placement]]:
-    engine, quotas = engine_of(snapshot), Quotas(snapshot.quotas, snapshot.existing, snapshot.objects)
+    engine, quotas = engine_of(snapshot), Quotas.of(snapshot)
     pods_on: dict[str, list[PodRecord]] = defaultdict(list)
     for pod in snapshot.existing:
         if not pod.finished:

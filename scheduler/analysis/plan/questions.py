@@ -24,7 +24,7 @@ from scheduler.analysis.plan.snapshot import (
     with_pending,
 )
 from scheduler.model.meta import Amounts
-from scheduler.model.node import ZONE_LABEL, Node
+from scheduler.model.node import Node
 
 ShowsProgress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
 
@@ -122,7 +122,7 @@ def _as_planned(
 def _domains(nodes: Sequence[Node], level: str, gone: frozenset[str]) -> dict[str, list[Node]]:
     domains = defaultdict(list)
     for node in nodes:
-        name = node.metadata.name if level == "node" else node.metadata.labels.get(ZONE_LABEL)
+        name = node.metadata.name if level == "node" else node.zone
         if name and node.metadata.name not in gone:
             domains[name].append(node)
     return dict(sorted(domains.items()))
@@ -137,7 +137,7 @@ class _Stages:
         """Returns the snapshot with any nodes that it added."""
         if not snapshot.wanted:
             return snapshot, []
-        engine, quotas = engine_of(snapshot), Quotas(snapshot.quotas, snapshot.existing, snapshot.objects)
+        engine, quotas = engine_of(snapshot), Quotas.of(snapshot)
         wanted = quotas.admitted(expanded(engine.cluster, snapshot.wanted))
         if not self._question.types:
             with self._progress("Placing pods", len(wanted)) as advance:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from scheduler.analysis.plan.snapshot import Wanted
+from scheduler.analysis.plan.snapshot import Snapshot, Wanted
 from scheduler.cache.storage.store import claim_keys
 from scheduler.model import quantity
 from scheduler.model.demand import pod_limits
@@ -50,6 +50,10 @@ class Quotas:
                     self._count(quota, {} if quota.scopes else _use_of_claim(claim), 1)
         for pod in pods if quotas else ():
             self.count(pod, 1)
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Quotas":
+        return cls(snapshot.quotas, snapshot.existing, snapshot.objects)
 
     def copy(self) -> "Quotas":
         other = copy.copy(self)

@@ -47,7 +47,7 @@ def roll_out(
 ) -> list[Progress]:
     """A workload that replaces running pods starts from those. Any other is updated to a copy of itself."""
     start, pods = _before_the_updates(snapshot, updates, on_decided)
-    engine, quotas = engine_of(start), Quotas(start.quotas, start.existing, start.objects)
+    engine, quotas = engine_of(start), Quotas.of(start)
     rolls = [
         list(_rolls(update, old, [*map(_next_revision, new)], engine, quotas, on_decided))
         for update, (old, new) in zip(updates, pods, strict=True)
@@ -85,7 +85,7 @@ def _before_the_updates(
             others.append(each._replace(pod=each.pod.unseen()))
     existing = chain(snapshot.existing, *map(running.__getitem__, sorted(waiting)))
     start = dataclasses.replace(snapshot, existing=[pod.unseen() for pod in existing])
-    admitted = Quotas(start.quotas, start.existing, start.objects).admitted(others)
+    admitted = Quotas.of(start).admitted(others)
     start = after(start, plan(engine_of(start), admitted, on_decided))
 
     placed, pods = {pod.key: pod for pod in start.existing}, []

@@ -1,10 +1,11 @@
-"""What a command was pointed at: files, a cluster, or both. `loading` makes an engine of them."""
+"""What a command was pointed at: files, a cluster, or both. `loading` makes a snapshot of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from scheduler.cli import output
+from scheduler.files.checkers import nearest
 from scheduler.files.documents import Document, Source, name_of, read_documents
 from scheduler.files.manifests import (
     Identity,
@@ -172,6 +173,14 @@ class Inputs:
     def split(self, reference: str) -> tuple[str, str]:
         prefix, _, name = reference.rpartition("/")
         return (self.namespace if prefix in ("", "po", "pod", "pods") else prefix), name
+
+
+def known(noun: str, name: str, names: Collection[str]) -> str:
+    """A name that the user gave, if there is such a thing."""
+    if name not in names:
+        match = nearest(name, names)
+        raise UserError(f"there is no {noun} {name!r}" + (f". Did you mean {match}?" if match else ""))
+    return name
 
 
 def read_objects(source: Source) -> list[Document]:

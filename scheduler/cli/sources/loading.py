@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from scheduler.analysis.plan.quotas import beyond_sight, limits_claims
+from scheduler.analysis.plan.quotas import beyond_sight
 from scheduler.analysis.plan.snapshot import Snapshot, Wanted, engine_of, expanded
 from scheduler.cache.daemon_sets import DEFAULTING_KINDS
-from scheduler.cache.storage.store import claim_keys
 from scheduler.cli import output
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
 from scheduler.cli.sources.objects import Objects
 from scheduler.cli.sources.policy_choice import choose_policy
+from scheduler.cli.sources.quotas import note_lone_claims, read_quotas
 from scheduler.cli.sources.scaling import Scaling
 from scheduler.engine.engine import Engine
 from scheduler.engine.kinds import KINDS
@@ -19,16 +19,13 @@ from scheduler.files.autoscalers import Bound
 from scheduler.files.expansion import Expansion
 from scheduler.files.lineage import Lineage
 from scheduler.files.manifests import Identity, Manifest, decoded
-from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.files.workloads import Workload
 from scheduler.model import figures
 from scheduler.model.admission import Admission
 from scheduler.model.meta import Meta, Object
 from scheduler.model.pod import Pod
 from scheduler.model.policy import Policy
 from scheduler.model.record import PodRecord, record_of
-from scheduler.model.workloads import ResourceQuota
-
-_QUOTA, _CLAIM = "ResourceQuota", "PersistentVolumeClaim"
 
 
 class Needs(NamedTuple):
@@ -102,8 +99,9 @@ def load(inputs: Inputs, policy: Policy | None, scheduler_name: str, needs: Need
     objects.settle_budgets([*running.values(), *expansion.placed])
     objects.settle_namespaces(kept)
     around = objects.others()
-    quotas = _quotas(inputs, workloads) if wanted or needs.moves_pods or inputs.of_kind(_CLAIM) else []
-    _note_lone_claims(inputs, quotas, wanted)
+    makes_something = wanted or needs.moves_pods or inputs.of_kind("PersistentVolumeClaim")
+    quotas = read_quotas(inputs, workloads) if makes_something else []
+    note_lone_claims(inputs, quotas, wanted)
     snapshot = Snapshot(
         scheduler_name,
         in_force,
@@ -187,27 +185,3 @@ def _admit(
             objects.put(controller["kind"], controller, workload.manifest)
     for workload in others:
         inputs.admit(workload, admission, guess_classes=True)
-
-
-def _quotas(inputs: Inputs, workloads: list[Workload]) -> list[ResourceQuota]:
-    manifests = inputs.running(_QUOTA) | {each.identity: each for each in inputs.of_kind(_QUOTA)}
-    counted = {f"count/{kind.lower()}s" for kind in WORKLOAD_KINDS - {"Pod"}}
-    namespaces = {each.manifest.namespace for each in workloads if each.manifest.kind != "Pod"}
-    quotas = []
-    for _, manifest in sorted(manifests.items(), key=lambda pair: pair[0]):
-        quotas.append(quota := decoded(manifest.body, ResourceQuota, manifest))
-        names = [name for name in quota.spec.hard if name.partition(".")[0] in counted]
-        if names and manifest.namespace in namespaces:
-            inputs.leave_out(
-                manifest.identity, f"its limits on pods and claims are counted, but not {', '.join(names)}"
-            )
-    return quotas
-
-
-def _note_lone_claims(inputs: Inputs, quotas: list[ResourceQuota], wanted: Sequence[object]) -> None:
-    """A new claim meets its quota together with its pod."""
-    limited = {each.metadata.namespace for each in quotas if any(map(limits_claims, each.spec.hard))}
-    used = {key for each in wanted if limited and isinstance(each, Wanted) for key in claim_keys(each.pod)}
-    for claim in inputs.of_kind(_CLAIM):
-        if claim.namespace in limited and not claim.stored and f"{claim.namespace}/{claim.name}" not in used:
-            inputs.leave_out(claim.identity, "no new pod uses it, so it is not held to its namespace's quota")

@@ -91,5 +91,4 @@ class Objects:
 
 def warn_of_no_slots(nodes: Iterable[Node]) -> None:
     if slotless := [node.metadata.name for node in nodes if PODS not in node.status.allocatable]:
-        others = f" and {figures.count(len(slotless) - 1, 'other')}" if slotless[1:] else ""
-        output.warn(f"no pod fits the node {slotless[0]}{others}, for want of status.allocatable.pods")
+        output.warn(f"no pod fits the node {figures.first_of(slotless)}, for want of status.allocatable.pods")

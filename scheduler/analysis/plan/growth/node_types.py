@@ -14,8 +14,9 @@ from scheduler.analysis.plan.daemons import Daemons
 from scheduler.analysis.plan.snapshot import Snapshot, belongs_to_node
 from scheduler.cache.daemon_sets import DaemonSets
 from scheduler.model.meta import Meta, Object, Owner
-from scheduler.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node, NodeSpec
+from scheduler.model.node import HOSTNAME_LABEL, Node, NodeSpec
 from scheduler.model.pod import Pod
+from scheduler.model.quantity import amount
 from scheduler.model.selectors import LabelSelector, Requirement
 from scheduler.model.storage import CSINode, CSIStorageCapacity, PersistentVolume, Reach
 from scheduler.model.workloads import DaemonSet
@@ -57,9 +58,8 @@ class NodeType:
     def name(self) -> str:
         return self.like.metadata.name
 
-    @property
-    def zone(self) -> str:
-        return self.like.metadata.labels.get(ZONE_LABEL, "")
+    def allocatable(self, resource: str) -> int:
+        return amount(resource, self.like.status.allocatable.get(resource, 0))
 
     @cached_property
     def label_keys(self) -> frozenset[str]:

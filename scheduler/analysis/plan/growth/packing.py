@@ -12,7 +12,7 @@ from scheduler.analysis.plan.growth.sizing import NewNode, unit
 from scheduler.analysis.plan.growth.trying import Trials, Tried
 from scheduler.cache.gangs import gang_key
 from scheduler.engine.decisions import UNSCHEDULABLE
-from scheduler.model.quantity import CPU, MEMORY, amount
+from scheduler.model.quantity import CPU, MEMORY
 from scheduler.model.record import PodRecord, total_requests
 
 MAX_ADDED_NODES = 5000
@@ -77,8 +77,10 @@ class Packing:
         """Pods with an affinity may need one certain zone, or nodes that are large enough for several."""
         by_zone = defaultdict(list)
         for each in self._sizing.types:
-            by_zone[each.zone].append(each)
-        largest = [max(some, key=lambda each: (each.price, _cores(each))) for some in by_zone.values()]
+            by_zone[each.like.zone].append(each)
+        largest = [
+            max(some, key=lambda each: (each.price, each.allocatable(CPU))) for some in by_zone.values()
+        ]
         choices = (
             [*by_zone.values(), *([each] for each in largest), largest]
             if by_zone.keys() - {""}
@@ -125,12 +127,8 @@ class Packing:
         cluster, requests, types = self._trials.engine.cluster, total_requests(pods), self._sizing.types
         names = [name for name in requests if name not in cluster.policy.cluster_resources]
         needed = [requests[name] - self._spare(name) for name in names]
-        holds = [amount(name, each.like.status.allocatable.get(name, 0)) for name in names for each in types]
+        holds = [each.allocatable(name) for name in names for each in types]
         prices = np.array([float(each.price / price) for each in types])
         return bound.least_cost_to_hold(
             np.array(holds, float).reshape(-1, len(types)), np.array(needed), prices
         )
-
-
-def _cores(node_type: NodeType) -> int:
-    return amount(CPU, node_type.like.status.allocatable.get(CPU, 0))

@@ -108,7 +108,7 @@ class Sizing:
         sizes = [self._sizes[key] for key in node.pods]
         needs = sum((Counter(dict(each.needs)) for each in sizes), Counter[Hashable]())
         fits = self._holding(needs.items()) & np.all([each.most for each in sizes], axis=0)
-        alike = (each for each in compress(self.types, fits) if each.zone == node.type.zone)
+        alike = (each for each in compress(self.types, fits) if each.like.zone == node.type.like.zone)
         return node._replace(type=min([node.type, *alike], key=_price))
 
     def _holding(self, needs: Iterable[tuple[Hashable, int]]) -> Mask:

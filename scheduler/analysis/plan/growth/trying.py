@@ -21,6 +21,7 @@ from scheduler.model.meta import Object
 from scheduler.model.quantity import CPU, MEMORY, PODS
 from scheduler.model.record import PodRecord
 from scheduler.rules.matching import named
+from scheduler.rules.profile import Profile
 from scheduler.rules.rule import Attempt, Score
 
 
@@ -62,16 +63,19 @@ class Trials:
 
     def plain(self, types: Sequence[NodeType]) -> Tried:
         """As the scheduler would place the pods, with one more node of each type."""
-        with self._grown(types) as (understudy, added, add_ons):
-            return Tried(added, add_ons, plan(understudy, self.wanted, self._on_decided))
+        with self._grown(types) as (added, add_ons):
+            return Tried(added, add_ons, self._plan(self.wanted, self.engine.profile))
 
     def packed(self, nodes: Sequence[NewNode]) -> Tried:
         """Under every filter, but with the largest pods first, and each as tightly as it fits."""
-        meant: dict[str, int] = {}
-        with self._grown([each.type for each in nodes], _tightly(meant)) as (understudy, added, add_ons):
-            index = understudy.cluster.slots.index
-            meant |= {key: index[name] for name, each in zip(added, nodes, strict=True) for key in each.pods}
-            placements = plan(understudy, self._largest_first, self._on_decided)
+        cluster = self.engine.cluster
+        with self._grown([each.type for each in nodes]) as (added, add_ons):
+            slots = map(cluster.slots.index.__getitem__, added)
+            meant = {key: slot for slot, each in zip(slots, nodes, strict=True) for key in each.pods}
+            score = _tightly(named(cluster.nodes, frozenset(added)), meant)
+            placements = self._plan(
+                self._largest_first, dataclasses.replace(self.engine.profile, scores=(score,))
+            )
         order = {each.pod.key: position for position, each in enumerate(self.wanted)}
         return Tried(added, add_ons, sorted(placements, key=lambda each: order.get(each.pod.key, len(order))))
 
@@ -81,8 +85,8 @@ class Trials:
 
     def sizing(self, types: Sequence[NodeType], pods: Sequence[PodRecord]) -> Sizing:
         """A type that is too small for its own add-ons is left out, unless all are."""
-        with self._grown(types) as (understudy, added, add_ons):
-            cluster = understudy.cluster
+        with self._grown(types) as (added, add_ons):
+            cluster = self.engine.cluster
             misfits = {each.pod.name for each in add_ons if each.node is None}
             whole = [name for name in added if not any(pod.endswith(f"-{name}") for pod in misfits)]
             slots = {added[name]: cluster.slots.index[name] for name in whole or added}
@@ -101,10 +105,13 @@ class Trials:
 
         return sorted(self.wanted, key=size, reverse=True)
 
+    def _plan(self, wanted: Sequence[Wanted], profile: Profile) -> list[Placement]:
+        with rehearsal(self.engine, self._members, profile) as understudy:
+            return plan(understudy, wanted, self._on_decided)
+
     @contextmanager
-    def _grown(
-        self, types: Sequence[NodeType], score: Callable[[Mask], Score] | None = None
-    ) -> Iterator[tuple[Engine, dict[str, NodeType], list[Placement]]]:
+    def _grown(self, types: Sequence[NodeType]) -> Iterator[tuple[dict[str, NodeType], list[Placement]]]:
+        """Gives the new nodes by name, and their add-ons."""
         cluster = self.engine.cluster
         added = dict(zip(names_for(types, set(cluster.slots.index)), types, strict=True))
         with rehearsal(self.engine, self._members) as understudy:
@@ -117,31 +124,20 @@ class Trials:
                 for each in node_type.add_ons:
                     pods = dataclasses.replace(each, only_on=own).pods(cluster, self._keys)
                     wanted += [Wanted(pod, each.workload) for pod in pods]
-            add_ons = plan(understudy, wanted, self._on_decided)
-            profile = self.engine.profile
-            if score:
-                profile = dataclasses.replace(
-                    profile, scores=(score(named(cluster.nodes, frozenset(added))),)
-                )
-            with rehearsal(self.engine, self._members, profile) as planner:
-                yield planner, added, add_ons
+            yield added, plan(understudy, wanted, self._on_decided)
 
 
-def _tightly(meant: dict[str, int]) -> Callable[[Mask], Score]:
+def _tightly(is_new: Mask, meant: dict[str, int]) -> Score:
     """A present node comes first, then the new one that the pod is meant for, and then the other new ones."""
+    rank = np.where(is_new, 0.0, 60.0)
 
-    def given(is_new: Mask) -> Score:
-        rank = np.where(is_new, 0.0, 60.0)
+    def scores(attempt: Attempt, feasible: Mask) -> Reals:
+        requested, allocatable = attempt.cluster.requested, attempt.cluster.nodes.allocatable
+        total = rank.copy()
+        for name in (CPU, MEMORY, PODS):
+            total += 13 * np.minimum(requested.reals(name) / np.maximum(allocatable.reals(name), 1), 1)
+        if (slot := meant.get(attempt.pod.key)) is not None:
+            total[slot] = 50
+        return total
 
-        def scores(attempt: Attempt, feasible: Mask) -> Reals:
-            requested, allocatable = attempt.cluster.requested, attempt.cluster.nodes.allocatable
-            total = rank.copy()
-            for name in (CPU, MEMORY, PODS):
-                total += 13 * np.minimum(requested.reals(name) / np.maximum(allocatable.reals(name), 1), 1)
-            if (slot := meant.get(attempt.pod.key)) is not None:
-                total[slot] = 50
-            return total
-
-        return Score("Packing", scores, 1)
-
-    return given
+    return Score("Packing", scores, 1)

@@ -46,8 +46,7 @@ def chosen(
         limit = "-o describes one" if only_one else f"explain takes up to {_MAX_SUBJECTS}"
         keys = _listed([each.pod.key for each in subjects])
         raise UserError(f"the files give {len(subjects):,} pods to explain, and {limit}. Name one of: {keys}")
-    snapshot = loaded.snapshot
-    quotas, new = Quotas(snapshot.quotas, snapshot.existing, snapshot.objects), {each.pod for each in wanted}
+    quotas, new = Quotas.of(loaded.snapshot), {each.pod for each in wanted}
     return [
         each._replace(caveats=[f"But the API server would not create this pod: {refusal}"])
         if each.pod in new and not each.pod.version and (refusal := quotas.refusal(each.pod))

@@ -10,16 +10,14 @@ from scheduler.analysis.overview.objections import RefusedPod, refused_pods
 from scheduler.cache.cluster import Cluster
 from scheduler.cli import output
 from scheduler.cli.commands.nodes import text
-from scheduler.cli.sources.inputs import Inputs
+from scheduler.cli.sources.inputs import Inputs, known
 from scheduler.cli.sources.loading import load
 from scheduler.engine.engine import Engine
-from scheduler.files.checkers import nearest
 from scheduler.files.documents import Source
 from scheduler.files.manifests import Manifest, decoded
 from scheduler.files.workloads import WORKLOAD_KINDS
 from scheduler.kube.connection.target import Target
 from scheduler.model import figures
-from scheduler.model.errors import UserError
 from scheduler.model.policy import Policy
 from scheduler.model.workloads import DaemonSet
 
@@ -95,11 +93,7 @@ def _load(inputs: Inputs, policy: Policy | None, scheduler_name: str) -> tuple[E
 
 def _chosen(cluster: Cluster, names: Sequence[str]) -> list[int]:
     slots = {cluster.slots.names[slot]: slot for slot in loads.slots_by_name(cluster)}
-    wanted = dict.fromkeys(name.removeprefix("node/") for name in names)
-    for name in wanted:
-        if name not in slots:
-            match = nearest(name, slots)
-            raise UserError(f"there is no node {name!r}" + (f". Did you mean {match}?" if match else ""))
+    wanted = dict.fromkeys(known("node", name.removeprefix("node/"), slots) for name in names)
     return [slots[name] for name in wanted or slots]
 
 

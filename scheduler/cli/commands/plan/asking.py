@@ -10,10 +10,9 @@ from scheduler.analysis.plan.questions import Question
 from scheduler.analysis.plan.rollouts import Update
 from scheduler.analysis.plan.snapshot import Snapshot, would_move
 from scheduler.cli import output
-from scheduler.cli.sources.inputs import Inputs, read_objects
+from scheduler.cli.sources.inputs import Inputs, known, read_objects
 from scheduler.cli.sources.loading import Loaded, pods_by_workload
 from scheduler.cli.sources.objects import warn_of_no_slots
-from scheduler.files.checkers import nearest
 from scheduler.files.manifests import Manifest, read_manifests, stored_manifest
 from scheduler.files.nodes import PRICE, price_of, read_node
 from scheduler.model import figures
@@ -47,12 +46,12 @@ def ask(flags: Flags, inputs: Inputs, loaded: Loaded) -> Asked:
     snapshot = loaded.snapshot
     nodes = {node.metadata.name: node for node in snapshot.nodes}
     _note_placed(inputs, nodes)
-    zones = {_zone(node) for node in snapshot.nodes} - {""}
-    drained = frozenset(_known("node", name, nodes) for name in flags.drain)
+    zones = {node.zone for node in snapshot.nodes} - {""}
+    drained = frozenset(known("node", name, nodes) for name in flags.drain)
     offered, is_priced = _node_types(flags, inputs, snapshot)
-    zones |= {each.zone for each in offered} - {""}
-    lost_zones = {_known("zone", zone, zones) for zone in flags.lose_zone}
-    lost = frozenset(name for name, node in nodes.items() if _zone(node) in lost_zones)
+    zones |= {each.like.zone for each in offered} - {""}
+    lost_zones = {known("zone", zone, zones) for zone in flags.lose_zone}
+    lost = frozenset(name for name, node in nodes.items() if node.zone in lost_zones)
     if flags.lose_any == "zone" and not zones:
         raise UserError(f"--lose-any zone needs nodes with the label {ZONE_LABEL}")
 
@@ -60,9 +59,9 @@ def ask(flags: Flags, inputs: Inputs, loaded: Loaded) -> Asked:
         *drain_warnings(snapshot, drained),
         *_bare_pods(snapshot, frozenset(nodes) if flags.lose_any else drained | lost),
     ]
-    closed = [each for each in offered if each.zone in lost_zones]
+    closed = [each for each in offered if each.like.zone in lost_zones]
     warnings += (
-        f"no node like {each.name} can be added, since the zone {each.zone} is lost" for each in closed
+        f"no node like {each.name} can be added, since the zone {each.like.zone} is lost" for each in closed
     )
     question = Question(
         flags.pending,
@@ -74,17 +73,6 @@ def ask(flags: Flags, inputs: Inputs, loaded: Loaded) -> Asked:
         updates=list(_updates(inputs, loaded)) if flags.rollout else None,
     )
     return Asked(question, offered, is_priced, warnings)
-
-
-def _zone(node: Node) -> str:
-    return node.metadata.labels.get(ZONE_LABEL, "")
-
-
-def _known(noun: str, name: str, names: Collection[str]) -> str:
-    if name not in names:
-        match = nearest(name, names)
-        raise UserError(f"there is no {noun} {name!r}" + (f". Did you mean {match}?" if match else ""))
-    return name
 
 
 def _note_placed(inputs: Inputs, nodes: Collection[str]) -> None:
@@ -109,8 +97,7 @@ def _bare_pods(snapshot: Snapshot, gone: frozenset[str]) -> Iterator[str]:
     if bare := [
         pod.key for pod in snapshot.existing if pod.bound_to in gone and would_move(pod) and not pod.owner
     ]:
-        others = f" and {figures.count(len(bare) - 1, 'other')}" if bare[1:] else ""
-        yield f"no controller would create {bare[0]}{others} again"
+        yield f"no controller would create {figures.first_of(bare)} again"
 
 
 def _node_types(flags: Flags, inputs: Inputs, snapshot: Snapshot) -> tuple[list[NodeType], bool]:
@@ -121,7 +108,7 @@ def _node_types(flags: Flags, inputs: Inputs, snapshot: Snapshot) -> tuple[list[
     )
     likes: dict[str, tuple[Node, Decimal | None]] = {}
     for name in dict.fromkeys(
-        _known("node", name.removeprefix("node/"), present) for name in flags.add_nodes_like
+        known("node", name.removeprefix("node/"), present) for name in flags.add_nodes_like
     ):
         body = None if name in written or not inputs.cluster else _live_node(inputs, name)
         likes[name] = present[name], price_of(written[name]) if name in written else body and price_of(body)

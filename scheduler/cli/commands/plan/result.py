@@ -101,9 +101,8 @@ def _doubts(answer: Answer) -> Iterator[str]:
         yield "No rolling update was found to try."
     new = (each for each in answer.placements if each.node and not each.moved_from and not each.pod.version)
     if sizeless := list(dict.fromkeys(each.workload for each in new if len(each.pod.demand.requests) == 1)):
-        others = f" and {figures.count(len(sizeless) - _NAMED, 'other')}" if sizeless[_NAMED:] else ""
         yield (
-            f"The answer says little about {', '.join(sizeless[:_NAMED])}{others}: a pod with no requests "
+            f"The answer says little about {figures.first_of(sizeless, _NAMED)}: a pod with no requests "
             "fits any node that has a pod slot."
         )
 
