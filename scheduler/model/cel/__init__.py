@@ -1,0 +1,1 @@
+"""Device selectors: CEL expressions, answered as kube-scheduler answers them or refused with a cause."""
