@@ -43,6 +43,17 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
+  # Device claims. Loadline creates one only for an extended resource that a DeviceClass supplies.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, create, patch]
+  # Kubernetes asks for the second from 1.36.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
   # Learning what became of a binding that got no reply, and preempting.
   - apiGroups: [""]
     resources: [pods]

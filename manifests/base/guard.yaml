@@ -75,6 +75,20 @@ webhooks:
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
+  - name: devices.guard.loadline.dev
+    clientConfig:
+      service: {name: loadline-guard, namespace: loadline-system, port: 10250, path: /allocation}
+    rules:
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
+    matchConditions:
+      - name: not-the-leaders-own
+        expression: request.userInfo.username != 'system:serviceaccount:loadline-system:loadline'
+      - name: adds-an-allocation
+        expression: object.?status.allocation.hasValue() && !oldObject.?status.allocation.hasValue()
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
   - name: policy.loadline.dev
     clientConfig:
       service: {name: loadline-guard, namespace: loadline-system, port: 10250, path: /policy}
@@ -85,7 +99,8 @@ webhooks:
     sideEffects: None
     admissionReviewVersions: [v1]
 ---
-# Refuses a binding that a former leader sent, and that comes late. Its term is "<the Lease's UID>/<number>".
+# Refuses a binding, or a write to a device claim, that a former leader sent and that comes late.
+# Its term is "<the Lease's UID>/<number>".
 # The API server's copy of the Lease can be stale, so anything but a lower number of the same Lease passes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -97,11 +112,18 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding], operations: [CREATE]}
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
+  variables:
+    - name: term
+      expression: >-
+        request.subResource == 'status'
+        ? request.options.?fieldManager.orValue('').replace('loadline/', '', 1)
+        : object.metadata.?annotations[?'loadline.dev/term'].orValue('')
   validations:
     - expression: >-
-        !object.metadata.?annotations[?'loadline.dev/term'].orValue('').startsWith(params.metadata.uid + '/') ||
-        int(object.metadata.annotations['loadline.dev/term'].split('/')[1]) >= params.spec.?leaseTransitions.orValue(0)
-      message: the replica of Loadline that sent this binding no longer leads
+        !variables.term.startsWith(params.metadata.uid + '/') ||
+        int(variables.term.split('/')[1]) >= params.spec.?leaseTransitions.orValue(0)
+      message: the replica of Loadline that sent this no longer leads
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -1,11 +1,12 @@
 """The budgets and cluster resources that some waiting pods would overdraw."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from scheduler.cache.cluster import Cluster
 from scheduler.model.record import PodRecord
-from scheduler.rules.policy.shared_limits import counters_of, share_of
+from scheduler.rules.policy.shared_limits import counters_of, joint_share, share_of
 
 
 class Shortfall(NamedTuple):
@@ -26,7 +27,8 @@ def shortfalls(
     holders = [each for each in cluster.holds.against(pods[0], cluster.holds) if each not in own]
     for counter in counters_of(cluster, pods[0].namespace):
         budget, resource, limit, used = counter
-        need = sum(sorted((pod.demand.requests.get(resource, 0) for pod in pods), reverse=largest)[:wanted])
-        taken = used + sum(share_of(cluster, counter, each) for each in holders)
+        chosen = sorted(pods, key=partial(share_of, cluster, counter), reverse=largest)[:wanted]
+        need = joint_share(cluster, counter, chosen)
+        taken = used + joint_share(cluster, counter, [*holders, *chosen]) - need
         if need and taken + need > limit:
             yield Shortfall(budget.name if budget else None, resource, limit, taken, need)

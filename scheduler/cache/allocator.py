@@ -1,11 +1,12 @@
-"""An allocator hands out what a pod needs beside a node, such as volumes.
+"""An allocator hands out what a pod needs beside a node, such as volumes or devices.
 
 The cache calls every allocator whenever it places or unplaces a pod, so that trials, preemption and gangs
 need no code for any of them. A filter of the allocator's own says on which nodes `choose` will succeed.
 """
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from scheduler.cache.columns import Slots
 from scheduler.model.meta import Object
@@ -17,13 +18,23 @@ if TYPE_CHECKING:
 Allocation = TypeVar("Allocation")
 
 
-class Patch(NamedTuple):
-    """A merge patch. It names the version that it was decided on, so it can safely be sent again."""
+class Write(NamedTuple):
+    """It can safely be sent again: as a rule, because it names the version that it was decided on."""
 
     kind: str
     namespace: str
     name: str
     body: dict[str, Any]
+    subresource: str = ""
+    method: Literal["merge", "strategic-merge", "create"] = "merge"
+
+
+class Answer(Enum):
+    WRITTEN = auto()
+    OVERTAKEN = auto()
+    """Its object had changed, or had gone."""
+    REFUSED = auto()
+    """It certainly did not land, and the delivery ends."""
 
 
 class DeliveryError(Exception):
@@ -35,15 +46,17 @@ class Delivery(Protocol):
 
     noun: str
     """What is delivered, for messages."""
+    can_be_undone: bool
+    """If so, it goes first, and no member of a gang is bound until enough of them have theirs."""
 
     def outstanding(self) -> str:
         """What has yet to happen, worded for a timeout, or "" once the pod may be bound."""
 
-    def next_patch(self) -> Patch | None:
-        """None while it waits for the cluster. This and `outstanding` may raise `DeliveryError`."""
+    def next_write(self, now: str) -> Write | None:
+        """None while it waits for the cluster. `now` is a timestamp. Each call may raise `DeliveryError`."""
 
-    def answered(self, accepted: bool) -> None:
-        """The last patch was written, or was turned down because its object had changed."""
+    def answered(self, answer: Answer, body: bytes) -> None:
+        """Of the last write."""
 
 
 class Allocator(Generic[Allocation]):

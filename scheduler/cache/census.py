@@ -2,9 +2,10 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
+from scheduler.model.meta import Amounts
 from scheduler.model.quantity import is_counted
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import Shape
@@ -35,9 +36,10 @@ class Census:
         self._cohorts: dict[CohortKey, Cohort] = {}
         self._totals: Counter[str] = Counter()
 
-    def count(self, pod: PodRecord, sign: int) -> None:
+    def count(self, pod: PodRecord, devices: Amounts | None, sign: int) -> None:
         """An unfinished pod, waiting or placed, appeared or went. Placing it does not call this."""
-        shape, requests = pod.shape, pod.shape.demand.requests
+        shape = pod.shape
+        requests = shape.demand.requests | devices if devices else shape.demand.requests
         counted = tuple(filter(is_counted, requests))
         if not counted:
             return
@@ -54,6 +56,11 @@ class Census:
             if not self._totals[name]:
                 del self._totals[name]
         self.revision += 1
+
+    @property
+    def resources(self) -> Iterable[str]:
+        """The counted ones that some pod asks for."""
+        return self._totals
 
     def largest(self, limit: int, resources: list[str]) -> list[Cohort]:
         """The cohorts that ask for the greatest part of one of these resources, sorted by key."""

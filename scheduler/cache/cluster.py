@@ -18,6 +18,7 @@ from scheduler.cache.census import Census
 from scheduler.cache.changes import Change, News
 from scheduler.cache.columns import Ledger, Slots, Tally
 from scheduler.cache.daemon_sets import DaemonSets
+from scheduler.cache.devices.store import DeviceObject, Devices, Foresight
 from scheduler.cache.disruption import DisruptionBudgets
 from scheduler.cache.gangs import Gangs
 from scheduler.cache.holds import Hold, Holds
@@ -65,6 +66,8 @@ class Cluster:
         self.disruption = DisruptionBudgets(slots)
         self.gangs = Gangs()
         self.allocators = [each(slots) for each in allocators]
+        self.devices = next((each for each in self.allocators if isinstance(each, Devices)), Devices(slots))
+        self.devices.attach(self.pods, self.shared, self._touch)
         self.census = Census()
         self.touches = Touches(slots)
         self.arrivals = 0
@@ -147,8 +150,32 @@ class Cluster:
         self._set_node(slot, node)
         self._release_if_unused(slot)
 
+    def put_device_object(self, kind: str, key: str, obj: DeviceObject | None) -> None:
+        """An object of one of `Devices.kinds`, or the record that is kept of it. None removes it."""
+        self._undo.record(self.put_device_object, kind, key, self.devices.find(kind, key))
+        counted = self.devices.pods_affected(kind, key, obj)
+        for pod in counted:
+            self._take_census(pod, -1)
+        self.note_devices(self.devices.replace(kind, key, obj))
+        for pod in counted:
+            self._take_census(pod, 1)
+
+    def note_devices(self, change: Change | None) -> None:
+        """Takes what a call to `devices` gave."""
+        if change is not None:
+            self._note(change)
+
+    def foresee(self, foresight: Foresight = Foresight.FREED) -> None:
+        """For the rest of a trial. Taking a bound pod off its node begins it too."""
+        if foresight > self.devices.foresight:
+            self._undo.record(self.devices.foresee, self.devices.foresight)
+            self.devices.foresee(foresight)
+
     def put_object(self, kind: str, key: str, obj: Object | None) -> None:
         """Anything but a pod or a node. None removes it."""
+        if kind in self.devices.kinds:
+            self.put_device_object(kind, key, obj)
+            return
         allocator = next((each for each in self.allocators if kind in each.kinds), None)
         assert allocator or not self._undo.open, "a trial cannot undo this"
         if allocator:
@@ -239,6 +266,8 @@ class Cluster:
         """
         self.pace()
         slot = pod.slot
+        if pod.bound_to:
+            self.foresee()
         if frees:
             self._news.left(pod)
         self._deallocate(pod)
@@ -277,9 +306,11 @@ class Cluster:
     # The steps that everything above is made of. Each records its own reverse.
 
     def _list(self, key: str, pod: PodRecord | None) -> None:
-        self._undo.record(self._list, key, self.pods.pop(key, None))
+        self._undo.record(self._list, key, old := self.pods.pop(key, None))
         if pod:
             self.pods[key] = pod
+        if (listed := pod or old) and listed.uid in self.devices.reserved:
+            self.devices.consumer_changed(listed)
 
     def _update(self, pod: PodRecord, seen: PodRecord) -> None:
         # A hold is counted as its pod was.
@@ -294,17 +325,19 @@ class Cluster:
 
     def _enter(self, pod: PodRecord, slot: int) -> None:
         self._undo.record(self._leave, pod)
-        if not pod.finished:
-            self.census.count(pod, 1)
+        self._take_census(pod, 1)
         self._recount(pod, slot)
         self.gangs.count(pod, 1)
 
     def _leave(self, pod: PodRecord) -> None:
         self._undo.record(self._enter, pod, pod.slot)
         self.gangs.count(pod, -1)
-        if not pod.finished:
-            self.census.count(pod, -1)
+        self._take_census(pod, -1)
         self._recount(pod, _NOWHERE)
+
+    def _take_census(self, pod: PodRecord, sign: int) -> None:
+        if not pod.finished:
+            self.census.count(pod, self.devices.enrol(pod, sign) if pod.claims else None, sign)
 
     def _move(self, pod: PodRecord, slot: int) -> None:
         self._undo.record(self._move, pod, pod.slot)
@@ -338,6 +371,8 @@ class Cluster:
         self._undo.record(self._set_node, slot, self.nodes.records.get(slot))
         if change := self.nodes.put(slot, node):
             self.daemon_memo.clear()
+            if change & (Change.NODE_ADDED | Change.NODE_REMOVED):
+                self.devices.inventory.node_changed(self.slots.names[slot])
             self._touch(slot)
             self._note(change)
             self._news.nodes[slot] = self._news.nodes.get(slot, 0) | int(change)
@@ -379,6 +414,8 @@ class Cluster:
         if pod.placed:
             self.pods_on[slot][pod] = None
             self._count(pod, 1)
+        if pod.uid in self.devices.reserved:
+            self.devices.consumer_changed(pod)
 
     def _count(self, pod: PodRecord, sign: int) -> None:
         slot, demand = pod.slot, pod.demand
@@ -391,11 +428,11 @@ class Cluster:
             self.daemon_pods.add(daemon_set, slot, sign)
             self.daemon_memo.clear()
         for allocator in self.allocators:
-            if allocator.needs(pod):
+            if allocator is not self.devices and allocator.needs(pod):
                 allocator.count(pod, sign)
         if pod.leaving:
             (self.leaving.add if sign > 0 else self.leaving.remove)(pod)
-        self.shared.count(pod, sign)
+        self.shared.count(pod.namespace, demand.requests, sign)
         self._touch(slot)
 
     def _touch(self, where: int | slice) -> None:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from scheduler.cache.columns import bump
+from scheduler.model.meta import Amounts
 from scheduler.model.policy import Budget
-from scheduler.model.record import PodRecord
 from scheduler.model.selectors import Labels
 
 
@@ -22,19 +22,19 @@ class SharedUse:
     def namespaces_of(self, budget: Budget) -> frozenset[str]:
         return frozenset(name for name, budgets in self._budgets_of.items() if budget in budgets)
 
-    def count(self, pod: PodRecord, sign: int) -> None:
-        own = self._by_namespace.get(pod.namespace)
+    def count(self, namespace: str, amounts: Amounts, sign: int) -> None:
+        own = self._by_namespace.get(namespace)
         if own is None:
-            own = self._by_namespace[pod.namespace] = Counter()
+            own = self._by_namespace[namespace] = Counter()
         for sums in (
             self.total,
             own,
-            *[self.by_budget[each.name] for each in self.budgets_of(pod.namespace)],
+            *[self.by_budget[each.name] for each in self.budgets_of(namespace)],
         ):
-            for resource, amount in pod.demand.requests.items():
+            for resource, amount in amounts.items():
                 bump(sums, resource, sign * amount)
         if not own:
-            del self._by_namespace[pod.namespace]
+            del self._by_namespace[namespace]
 
     def set_budgets(self, budgets: tuple[Budget, ...], namespaces: Mapping[str, Labels]) -> None:
         self.by_budget = {each.name: Counter() for each in budgets}

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -12,8 +13,10 @@ import msgspec
 from scheduler.cache.allocator import Delivery, DeliveryError
 from scheduler.cache.cluster import Cluster
 from scheduler.controller import events
-from scheduler.controller.deliverer import Deliverer
+from scheduler.controller.claim_keeper import ClaimKeeper
+from scheduler.controller.deliverer import Deliverer, Permit, is_by_admission
 from scheduler.controller.reporter import Reporter, is_transient
+from scheduler.controller.starts import Gate, Gates
 from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Wait
 from scheduler.engine.engine import Engine
 from scheduler.engine.placement.recheck import objection
@@ -28,8 +31,6 @@ from scheduler.telemetry import metrics
 
 log = logging.getLogger(__name__)
 
-Permit = Callable[[], bool]
-
 # manifests/base/guard.yaml reads both.
 _TERM_ANNOTATION = "loadline.dev/term"
 _STANDBY_ANNOTATION = "loadline.dev/by-standby"
@@ -41,8 +42,6 @@ _SETTLE_SECONDS = 70.0
 _FAILURES_BEFORE_REPORTING = 4
 # Past this age a decision is checked again: another scheduler may have filled the node meanwhile.
 _FRESH_SECONDS = 1.0
-# Admission runs before the write, so these are definite refusals even when they come with a 500.
-_ADMISSION_FAILURES = ("failed calling webhook", "admission webhook")
 _POD = msgspec.json.Decoder(Pod)
 
 
@@ -57,7 +56,7 @@ class Signature(NamedTuple):
 def binding_body(namespace: str, name: str, uid: str, node: str, signature: Signature) -> bytes:
     annotations = {_STANDBY_ANNOTATION: "true"} if signature.by_standby else {}
     if term := signature.term:
-        annotations[_TERM_ANNOTATION] = f"{term.lease_uid}/{term.number}"
+        annotations[_TERM_ANNOTATION] = str(term)
     metadata: Body = {"name": name, "namespace": namespace, "uid": uid}
     if annotations:
         metadata["annotations"] = annotations
@@ -104,7 +103,8 @@ class Binder:
         signature: Callable[[], Signature],
         on_progress: Callable[[], None],
     ) -> None:
-        self.deliverer = Deliverer(api)
+        self.deliverer = Deliverer(api, lambda: signature().term)
+        self.claims = ClaimKeeper(api, engine, self.deliverer, on_progress)
         self.queued = 0
         """Bindings being sent or next in line. One that awaits a delivery or a retry holds up no other."""
         self._api, self._engine, self._reporter, self._on_progress = api, engine, reporter, on_progress
@@ -113,6 +113,7 @@ class Binder:
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._tasks: set[asyncio.Task[str]] = set()
         self._delivering: dict[PodRecord, asyncio.Task[None]] = {}
+        self._gates = Gates()
 
     @property
     def is_full(self) -> bool:
@@ -160,9 +161,13 @@ class Binder:
     async def _bind(self, bind: Bind, permit: Permit, own: bool, recheck: _Recheck) -> str:
         cluster, pod, started = self._engine.cluster, bind.pod, time.monotonic()
         try:
-            for allocator in cluster.allocators:
-                if pod in allocator.allocations and (delivery := allocator.delivery(cluster, pod)):
-                    await self._deliver(pod, delivery, permit, recheck)
+            deliveries = [
+                delivery
+                for allocator in cluster.allocators
+                if pod in allocator.allocations and (delivery := allocator.delivery(cluster, pod))
+            ]
+            if deliveries or bind.start:
+                await self._deliver(bind, deliveries, permit, recheck)
             landed = await self._send_until_known(bind, permit, own, recheck)
         except _Withdrawn as withdrawal:
             self._engine.not_bound(pod, refused=False)
@@ -171,6 +176,8 @@ class Binder:
         except _Denied as refusal:
             message = f"Binding rejected: {refusal}"
             self._engine.not_bound(pod, refused=permit())
+            if own and not pod.placed:
+                self.claims.clear(pod, permit)
             if own and permit():
                 metrics.attempts(self._engine.scheduler_name, "error").inc()
                 self._reporter.report(Wait(pod, SCHEDULER_ERROR, message))
@@ -182,6 +189,7 @@ class Binder:
                 del self._rechecks[pod]
             if not pod.placed:
                 self._on_progress()
+                self.deliverer.notice()
         if not landed:
             return f"pod {pod.key} is gone, or is bound to another node"
         if own:
@@ -190,22 +198,44 @@ class Binder:
         log.debug("Bound %s to %s", pod.key, bind.node)
         return ""
 
-    async def _deliver(self, pod: PodRecord, delivery: Delivery, permit: Permit, recheck: _Recheck) -> None:
-        task = self._delivering[pod] = asyncio.create_task(self.deliverer.deliver(delivery, permit))
-        self._count(-1)
+    async def _deliver(
+        self, bind: Bind, deliveries: list[Delivery], permit: Permit, recheck: _Recheck
+    ) -> None:
+        pod, gate = bind.pod, self._gates.of(bind.start) if bind.start else None
+        task = self._delivering[pod] = asyncio.create_task(self._in_order(pod, deliveries, gate, permit))
+        if gate:
+            gate.watch(pod, task)
         try:
             await asyncio.wait([task])
         finally:
             del self._delivering[pod]
-            self._count(1)
         if task.cancelled() and recheck.is_displaced:
             raise _Withdrawn(recheck.problem())
         if task.cancelled():
-            raise _Denied(f"the pod stopped waiting for its {delivery.noun}")
+            awaited = " and ".join(each.noun for each in deliveries) or "gang"
+            raise _Denied((gate and gate.failure) or f"the pod stopped waiting for its {awaited}")
+        task.result()
+
+    async def _in_order(
+        self, pod: PodRecord, deliveries: list[Delivery], gate: Gate | None, permit: Permit
+    ) -> None:
+        for can_be_undone in (True, False):
+            for delivery in (each for each in deliveries if each.can_be_undone is can_be_undone):
+                try:
+                    await self.deliverer.deliver(delivery, permit, self._idle)
+                except DeliveryError as error:
+                    raise _Denied(f"binding {delivery.noun}: {error}") from error
+            if gate and can_be_undone:
+                with self._idle():
+                    await gate.passage(pod)
+
+    @contextmanager
+    def _idle(self) -> Iterator[None]:
+        self._count(-1)
         try:
-            task.result()
-        except DeliveryError as error:
-            raise _Denied(f"binding {delivery.noun}: {error}") from error
+            yield
+        finally:
+            self._count(1)
 
     async def _send_until_known(self, bind: Bind, permit: Permit, own: bool, recheck: _Recheck) -> bool:
         pod = bind.pod
@@ -245,7 +275,7 @@ class Binder:
                 if reply.ok:
                     return True
                 problem = reply.message
-                by_admission = any(words in problem for words in _ADMISSION_FAILURES)
+                by_admission = is_by_admission(reply)
                 if not by_admission and (reply.status >= 500 or reply.status == 408):
                     in_doubt_since = time.monotonic()
                 elif by_admission or not is_transient(reply.status):
@@ -276,13 +306,10 @@ class Binder:
         return current.spec.node_name if current and current.metadata.uid == pod.uid else None
 
     async def _pause(self, failures: int) -> None:
-        self._count(-1)
-        try:
+        with self._idle():
             await asyncio.sleep(
                 min(0.05 * 2 ** min(failures, 10), _MAX_RETRY_SECONDS) * random.uniform(0.5, 1)
             )
-        finally:
-            self._count(1)
 
 
 def _is_settled(in_doubt_since: float | None) -> bool:

@@ -13,6 +13,8 @@ from typing import Protocol
 
 from prometheus_client import REGISTRY
 
+from scheduler.cache.daemon_sets import DEFAULTING_KINDS
+from scheduler.cache.devices.store import Devices
 from scheduler.controller import events
 from scheduler.controller.binder import Binder, Signature
 from scheduler.controller.decider import Decider
@@ -86,12 +88,13 @@ class Controller:
         self._pods_moved = asyncio.Event()
         self._companion: Companion | None = None
         self.synced = self._stopping = False
-        self._missed: list[str] = []
+        self._missed: dict[str, list[str]] = {}
         self._announced: Rejection | None = None
         self._permit: Callable[[], bool] = lambda: False
         """Whether what is decided now may still be sent. Each term has its own, which never comes back."""
         self._reporter = Reporter(api, engine, lambda: self._permit())
         self._binder = Binder(api, engine, self._reporter, self._signature, self._news.set)
+        self.claims = self._binder.claims
         self._evictor = Evictor(api, engine, self._reporter, self._news.set)
         self._feed = Feed(
             api,
@@ -170,6 +173,7 @@ class Controller:
         try:
             async with self.api, asyncio.TaskGroup() as tasks:
                 jobs = [keep_tidy(), measure_lag(), self._feed.run(), self._reporter.run(), self._work()]
+                jobs.append(self.claims.run())
                 jobs += [companion.run()] if companion else []
                 running = [tasks.create_task(each) for each in jobs]
                 await stop.wait()
@@ -214,13 +218,22 @@ class Controller:
             self._reporter.record(events.policy_rejected(*rejection))
 
     def _name_missing_permissions(self) -> None:
-        if (missed := self._feed.missed) and missed != self._missed:
-            log.warning(
-                "Loadline has no permission to list and watch %s, so reserveForDaemonSets leaves out "
-                "what they add to a DaemonSet's pods. Apply the current ClusterRole",
-                " and ".join(missed),
-            )
-        self._missed = missed
+        reserves = self.engine.cluster.policy.reserve_for_daemon_sets
+        effects = {
+            "reserveForDaemonSets leaves out what they add to a DaemonSet's pods": DEFAULTING_KINDS
+            if reserves
+            else (),
+            "pods with device claims wait": Devices.needed_kinds,
+            "such rules taint no device": () if self.engine.cluster.devices.unreadable else Devices.kinds,
+        }
+        for effect, kinds in effects.items():
+            if (missed := self._feed.forbidden(kinds)) and missed != self._missed.get(effect):
+                log.warning(
+                    "Loadline has no permission to list and watch %s, so %s. Apply the current ClusterRole",
+                    " and ".join(missed),
+                    effect,
+                )
+            self._missed[effect] = missed
 
     async def _work(self) -> None:
         await self._feed.synced()
@@ -277,11 +290,14 @@ class Controller:
                 self._binder.start(decision, self._permit)
             case Wait():
                 self._reporter.report(decision)
+                if not decision.pod.placed:
+                    self.claims.clear(decision.pod, self._permit, decision.stranding)
             case Evict():
                 self._evictor.start(decision, self._permit)
 
     async def _finish(self) -> None:
         self._stopping = True
+        self.claims.stop()
         self._binder.give_up_deliveries()
         with suppress(TimeoutError):
             async with asyncio.timeout(_BINDING_DRAIN_SECONDS):

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from scheduler.cache.daemon_sets import DEFAULTING_KINDS
+from scheduler.cache.devices.store import Devices
 from scheduler.controller.nudge import nudge
 from scheduler.controller.policy_store import POLICY_KIND, Document, PolicyStore
 from scheduler.engine.engine import Engine
@@ -108,7 +109,7 @@ class Feed:
         engine: Engine,
         *,
         follow_policy: bool,
-        dispensable: Collection[str] = DEFAULTING_KINDS,
+        dispensable: Collection[str] = (*DEFAULTING_KINDS, *Devices.kinds),
         watch_timeout: float = 30.0,
         audit_period: float = 1800.0,
         on_change: Callable[[str], None] = lambda kind: None,
@@ -127,7 +128,7 @@ class Feed:
                 struct,
                 self.policy if kind == POLICY_KIND else stores.get(kind, _Store)(kind, engine, on_change),
                 field_selector=own_policy if kind == POLICY_KIND else None,
-                optional=kind in _CUSTOM_KINDS,
+                optional=kind in _CUSTOM_KINDS or kind in Devices.kinds,
                 dispensable=kind in dispensable,
                 watch_timeout=watch_timeout,
                 audit_period=audit_period,
@@ -144,9 +145,17 @@ class Feed:
     @property
     def missed(self) -> list[str]:
         """The resources that it may not read, and that could change a decision under the present policy."""
-        matter = self._engine.cluster.policy.reserve_for_daemon_sets
-        forbidden = (each.resource for each in self._reflectors if each.forbidden)
-        return sorted(each.plural for each in forbidden if matter or each.kind not in DEFAULTING_KINDS)
+        cluster = self._engine.cluster
+        idle = [
+            *(() if cluster.policy.reserve_for_daemon_sets else DEFAULTING_KINDS),
+            *(() if cluster.devices.naming else Devices.kinds),
+        ]
+        return self.forbidden(set(BY_KIND).difference(idle))
+
+    def forbidden(self, kinds: Collection[str]) -> list[str]:
+        """Of these kinds, the resources that it may not read."""
+        refused = (each.resource for each in self._reflectors if each.forbidden)
+        return sorted(each.plural for each in refused if each.kind in kinds)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -165,4 +174,6 @@ class Feed:
 
     def _state_changed(self, _: bool) -> None:
         self.live = all(reflector.live for reflector in self._reflectors)
+        cluster = self._engine.cluster
+        cluster.note_devices(cluster.devices.set_unreadable(self.forbidden(Devices.needed_kinds)))
         self._on_change("")

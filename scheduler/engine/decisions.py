@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler.engine.counts import Count
 from scheduler.model.record import PodRecord
+from scheduler.rules import rule
 from scheduler.rules.profile import Profile
 
 UNSCHEDULABLE = "Unschedulable"
@@ -12,7 +13,15 @@ SHARED_LIMIT_REACHED = "SharedLimitReached"
 WAITING_FOR_GANG = "WaitingForGangMembers"
 INVALID_GANG = "InvalidGang"
 GATED = "SchedulingGated"
-SCHEDULER_ERROR = "SchedulerError"
+SCHEDULER_ERROR = rule.SCHEDULER_ERROR
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The members of a gang that are bound together, of which `need` must first have their devices."""
+
+    members: int
+    need: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +35,7 @@ class Bind:
     attempts: int = 1
     waited: float = 0.0
     """Seconds since it joined the queue."""
+    start: Start | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +49,8 @@ class Wait:
     """The rules that refused it."""
     policy_only: bool = False
     """kube-scheduler would place it, so an autoscaler may see no need for a node."""
+    stranding: tuple[str, ...] = ()
+    """The device claims to free, since what they have keeps it off a node."""
 
 
 @dataclass(frozen=True, slots=True)

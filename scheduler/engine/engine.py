@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.devices.store import CLAIM
+from scheduler.cache.devices.work import Unfinished
 from scheduler.cache.gangs import gang_key
 from scheduler.cache.holds import Hold
 from scheduler.cache.nodes import NodeRecord
 from scheduler.cache.peers import PodQuery, TooManyPods
-from scheduler.engine.decisions import SCHEDULER_ERROR, Bind, Decision, Evict, Steps, Wait
+from scheduler.engine.decisions import SCHEDULER_ERROR, UNSCHEDULABLE, Bind, Decision, Evict, Steps, Wait
 from scheduler.engine.eviction.leaving import leaving_for
 from scheduler.engine.gangs.placer import GangPlacer
 from scheduler.engine.placement.evaluation import Evaluation
@@ -19,6 +21,7 @@ from scheduler.engine.searches import Finding, LongSearch
 from scheduler.engine.waiting.entry import Entry
 from scheduler.engine.waiting.queue import Queue
 from scheduler.engine.waiting.search_line import SearchLine
+from scheduler.engine.waiting.time_share import TimeShare
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -33,6 +36,10 @@ _EVICTION_PATIENCE_SECONDS = 1.0
 # With more, the first would be forgotten before the last was counted.
 _MOST_SLOW_COUNTS = 200
 _TOO_MANY_TERMS = f"over {_MOST_SLOW_COUNTS} of its affinity and spread terms each select thousands of pods"
+_CLAIM_SECONDS = 5.0
+_TEMPLATE_SECONDS = 30.0
+_SELECTOR_BURST_SECONDS = 1.5
+_SLOW_SELECTORS = "Loadline is still working out which devices could serve this pod"
 
 Step = Decision | LongSearch | None
 
@@ -73,6 +80,7 @@ class Engine:
         self._underway: str | None = None
         """The gang whose decision is being recorded in steps."""
         self._is_overtaken = False
+        self._selector_share = TimeShare(_SELECTOR_BURST_SECONDS)
 
     def set_policy(self, policy: Policy | BrokenPolicy) -> None:
         self.cluster.set_policy(policy)
@@ -132,6 +140,13 @@ class Engine:
                     self.queue.add(waiting)
         else:
             self._put_object(kind, key, None)
+
+    def claim_changed(self, key: str) -> None:
+        for pod in self.cluster.devices.naming.get(key, ()):
+            if pod in self.queue.entries and not pod.placed:
+                self.queue.add(pod, first=self._completes_gang(pod))
+                self.search_line.overtake(pod)
+                self._reconsider(gang_key(pod))
 
     def follow_nomination(self, pod: PodRecord) -> None:
         """For a pod that is decided elsewhere. Its nomination counts as one of this engine's."""
@@ -218,6 +233,8 @@ class Engine:
                 entry.wait, entry.wakes, entry.sieve, _EVICTION_PATIENCE_SECONDS, first=entry.resumes_first
             )
             return
+        if pod.claims and self._awaits_claims_quietly(entry):
+            return
         self._underway, self._is_overtaken = gang_key(pod), False
         refused, in_vain = [], True
         try:
@@ -239,6 +256,9 @@ class Engine:
         except TooManyPods as many:
             in_vain = False
             yield from self._count_first(entry, many.query)
+        except Unfinished:
+            in_vain = False
+            yield self._put_off(entry, began)
         except Exception as error:
             # One odd pod must not stop the others.
             self.not_bound(pod, refused=False)
@@ -253,6 +273,28 @@ class Engine:
                 self.queue.retry(pod)
         if self._is_overtaken:
             self._reconsider(gang)
+
+    def _awaits_claims_quietly(self, entry: Entry) -> bool:
+        """A claim comes a moment after its pod as a rule, and a condition would call an autoscaler."""
+        pod, devices = entry.pod, self.cluster.devices
+        is_being_made = any(each.template for each in pod.claims)
+        left = entry.since + (_TEMPLATE_SECONDS if is_being_made else _CLAIM_SECONDS) - self._clock()
+        if left <= 0 or devices.unreadable or not (missing := devices.missing(pod)):
+            return False
+        entry.attempts -= 1
+        self.queue.park(Wait(pod, UNSCHEDULABLE, missing), 0, None, left)
+        return True
+
+    def _put_off(self, entry: Entry, began: float) -> Wait | None:
+        """Its selectors are run a slice at a time. Once that has taken long, other pods go first."""
+        now = self._clock()
+        self._selector_share.charge(began, now)
+        if self._selector_share.spent(now) <= 1:
+            self.queue.add(entry.pod, first=entry.resumes_first)
+            return None
+        wait = Wait(entry.pod, SCHEDULER_ERROR, _SLOW_SELECTORS, self.cluster.holds.nomination(entry.pod))
+        self.queue.park(wait, 0, None, self._selector_share.free_from - now, first=entry.resumes_first)
+        return wait
 
     def _count_first(self, entry: Entry, query: PodQuery) -> Steps:
         """Counts the pods that one of its selectors matches, and has it decided anew."""
@@ -271,13 +313,16 @@ class Engine:
             self.queue.back_off(pod)
 
     def _decide(self, pod: PodRecord, finding: Finding | None) -> Steps:
-        gang = self.cluster.gangs.of(pod)
+        # A member counts only once its claims exist.
+        gang = None if pod.claims and self.cluster.devices.missing(pod) else self.cluster.gangs.of(pod)
         with self.search_limit.hurried():
             return self._gang_placer.decide(gang, pod, finding) if gang else self._placer.decide(pod, finding)
 
     def _put_object(self, kind: str, key: str, obj: Object | None) -> None:
         before = self.cluster.gangs.groups.get(key)
         self.cluster.put_object(kind, key, obj)
+        if kind == CLAIM:
+            self.claim_changed(key)
         after = self.cluster.gangs.groups.get(key)
         if (before and before.spec) != (after and after.spec):
             self._reconsider(key)

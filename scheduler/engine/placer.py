@@ -22,6 +22,7 @@ from scheduler.engine.searches import Finding, LongSearch, SearchLimit
 from scheduler.engine.waiting.queue import BACKSTOP_SECONDS, Queue
 from scheduler.engine.waiting.sieve import Sieve, sieve_of
 from scheduler.model.record import PodRecord
+from scheduler.rules.devices.extended import supplied
 from scheduler.rules.profile import Profile
 
 # Its victims go, or its node stops suiting it.
@@ -30,6 +31,8 @@ _WAKES_A_HOLDER = int(
 )
 
 _MOST_VICTIMS_TRIED = 32
+# Nothing wakes a pod when the devices that it counted on go to another.
+_DEVICE_PATIENCE_SECONDS = 3.0
 
 
 class Placer:
@@ -58,10 +61,14 @@ class Placer:
         slot = evaluation.best_slot(self.rng)
         if slot is not None:
             return self._bind_alone(pod, slot)
-        # A sieve would take a member's own gang for pods that it may evict.
-        sieve = None if evaluation.rejection or not cluster.nodes or gang_key(pod) else sieve_of(evaluation)
+        # A sieve would take a member's own gang for pods that it may evict, and knows no devices.
+        is_plain = cluster.nodes and not (evaluation.rejection or gang_key(pod) or supplied(cluster, pod))
+        sieve = sieve_of(evaluation) if is_plain else None
         if awaited := preemption.awaited_victims(evaluation):
             return [self.park(pod, refusal_of(evaluation, awaited), sieve)]
+        if preemption.awaits_devices(evaluation):
+            refusal = refusal_of(evaluation, preemption.STILL_BEING_FREED)
+            return [self.park(pod, refusal, sieve, _DEVICE_PATIENCE_SECONDS)]
         try:
             found = self._victims(evaluation, finding)
         except LongSearch:
@@ -135,10 +142,10 @@ class Placer:
         earlier = finding and finding.result
         if isinstance(earlier, str):
             return earlier
-        if isinstance(earlier, Candidate) and (
-            still := Search(evaluation, evictable_by(self.cluster, evaluation.pod)).again(earlier)
-        ):
-            return still
+        if isinstance(earlier, Candidate):
+            with preemption.foreseen(evaluation) as later:
+                if still := Search(later, evictable_by(self.cluster, later.pod)).again(earlier):
+                    return still
         return self.search_limit.run(lambda: preemption.preempt(evaluation, self.rng))
 
     def _rests_on_counts(self, pod: PodRecord, victims: list[PodRecord]) -> bool:

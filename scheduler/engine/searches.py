@@ -1,12 +1,13 @@
 """Searches that may take long. One that outlasts its limit is given up, to be run on a copy of the cache."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from scheduler.cache.cluster import Cluster, unlimited
 from scheduler.cache.columns import Mask
+from scheduler.cache.devices.work import Unfinished
 from scheduler.cache.peers import TooManyPods
 
 T = TypeVar("T")
@@ -44,9 +45,14 @@ class SearchLimit:
         self.seconds: float | None = None
         """With none, every search runs to its end."""
 
-    def hurried(self) -> AbstractContextManager[None]:
-        """If there is a limit, a selector that matches many pods raises `TooManyPods` inside."""
-        return nullcontext() if self.seconds is None else self._cluster.placed.peers.hurried()
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """If there is a limit, slow work raises `TooManyPods` or `Unfinished` inside."""
+        if self.seconds is None:
+            yield
+            return
+        with self._cluster.placed.peers.hurried(), self._cluster.devices.work.hurried(self.seconds / 2):
+            yield
 
     def run(self, search: Callable[[], T], *, is_exclusive: bool = False) -> T:
         if self.seconds is None:
@@ -61,7 +67,7 @@ class SearchLimit:
         try:
             with self.hurried():
                 return search()
-        except (_OutOfTime, TooManyPods):
+        except (_OutOfTime, TooManyPods, Unfinished):
             raise LongSearch(search, is_exclusive) from None
         finally:
             self._cluster.pace = unlimited

@@ -38,7 +38,7 @@ class Promises:
         self._by_pod: dict[str, _Promise] = {}
 
     def make(self, pod: PodRecord, slots: Vector) -> None:
-        slow = self._cluster.needs(pod) or pod.shape.spec.resource_claims
+        slow = self._cluster.needs(pod)
         awaited, kept = (_SLOW_AWAITED_SECONDS, SLOW_SECONDS) if slow else (PROMPT_SECONDS, PROMPT_SECONDS)
         now = self._clock()
         self._by_pod[pod.key] = _Promise(_stand_in(pod), slots, now + awaited, now + kept)

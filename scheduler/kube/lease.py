@@ -41,6 +41,9 @@ class Term(NamedTuple):
     lease_uid: str
     number: int
 
+    def __str__(self) -> str:
+        return f"{self.lease_uid}/{self.number}"
+
 
 @dataclass(frozen=True)
 class Timings:

@@ -45,6 +45,14 @@ class Named(Wire):
     name: str = ""
 
 
+class PodClaim(Wire):
+    """An entry of `spec.resourceClaims`, or of the status that names the claim made for one."""
+
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodSpec(Wire):
     node_name: str = ""
     scheduler_name: str = DEFAULT_SCHEDULER
@@ -64,7 +72,7 @@ class PodSpec(Wire):
     topology_spread_constraints: tuple[dict[str, Any], ...] = ()
     volumes: tuple[Volume, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     workload_ref: Any = None
     scheduling_group: Any = None
 
@@ -84,6 +92,8 @@ class PodStatus(Wire):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: Quantities = {}
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: PodClaim | None = None
 
     def condition(self, type_: str) -> Condition | None:
         for condition in self.conditions:

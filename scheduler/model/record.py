@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
@@ -39,6 +39,15 @@ class Standing(NamedTuple):
     is_daemon: bool
 
 
+class ClaimRef(NamedTuple):
+    """An entry of `spec.resourceClaims`."""
+
+    entry: str
+    key: str
+    """Of its claim. Empty until the claim has been made from the template."""
+    template: str
+
+
 _standing = lru_cache(1024)(Standing)
 
 
@@ -57,6 +66,9 @@ class PodRecord:
     priority: int
     demand: Demand
     volumes: tuple[Volume, ...]
+    claims: tuple[ClaimRef, ...]
+    extended_claim: str
+    """The name of the claim that a scheduler made for its extended resources."""
     bound_to: str
     """`spec.nodeName`."""
     phase: str
@@ -140,6 +152,7 @@ class PodRecord:
             and self.terminating == other.terminating
             and self.owner == other.owner
             and self.volumes == other.volumes
+            and self.claims == other.claims
         )
 
     def unseen(self) -> "PodRecord":
@@ -181,6 +194,8 @@ def record_of(pod: Pod) -> PodRecord:
         spec.priority,
         demand,
         tuple([each for each in spec.volumes if each.affects_placement]),
+        tuple(_claim_refs(pod, namespace)) if spec.resource_claims else (),
+        (extended.resource_claim_name or "") if (extended := status.extended_resource_claim_status) else "",
         sys.intern(spec.node_name),
         sys.intern(status.phase),
         meta.deletion_timestamp is not None,
@@ -210,6 +225,18 @@ def total_requests(pods: Iterable[PodRecord]) -> dict[str, int]:
     for pod in pods:
         total.update(pod.demand.requests)
     return {name: total[name] for name in sorted(total) if name != PODS}
+
+
+def _claim_refs(pod: Pod, namespace: str) -> Iterator[ClaimRef]:
+    made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    for entry in pod.spec.resource_claims:
+        name = entry.resource_claim_name or made.get(entry.name)
+        # A status that names no claim says that none is needed.
+        if name or entry.name not in made:
+            template = "" if entry.resource_claim_name else entry.resource_claim_template_name or ""
+            yield ClaimRef(
+                sys.intern(entry.name), f"{namespace}/{name}" if name else "", sys.intern(template)
+            )
 
 
 def _identity(meta: Meta) -> tuple[Labels, Owner | None]:

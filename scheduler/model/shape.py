@@ -35,7 +35,7 @@ class HostPort(NamedTuple):
 class Shape:
     key: tuple[str, bytes]
     spec: PodSpec
-    """Without its node name and volumes, which differ from pod to pod."""
+    """Without its node name, volumes and device claims, which differ from pod to pod."""
     demand: Demand
     constraints: Constraints
     host_ports: tuple[HostPort, ...]
@@ -60,7 +60,7 @@ def local_key(shape: Shape) -> bytes:
 
 
 def shape_of(spec: PodSpec, namespace: str) -> Shape:
-    spec = msgspec.structs.replace(spec, node_name="", volumes=())
+    spec = msgspec.structs.replace(spec, node_name="", volumes=(), resource_claims=())
     key = (namespace, _encode(spec))
     shape = _shapes.get(key)
     if shape is None:
@@ -111,11 +111,6 @@ def _tagged(image: str) -> str:
 def _unsupported(spec: PodSpec, constraints: Constraints) -> Iterator[str]:
     for part in constraints.unknown:
         yield f"Loadline cannot evaluate {part}"
-    if spec.resource_claims:
-        yield (
-            "Loadline does not allocate device claims (spec.resourceClaims): leave this pod to "
-            "kube-scheduler, with Loadline as its extender"
-        )
     for field, value in (("workloadRef", spec.workload_ref), ("schedulingGroup", spec.scheduling_group)):
         if value is not None:
             yield f"Loadline does not schedule native gangs (spec.{field}): use a PodGroup, or kube-scheduler"

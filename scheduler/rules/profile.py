@@ -9,7 +9,7 @@ from typing import Any
 from scheduler.cache.allocator import Allocator
 from scheduler.cache.cluster import Cluster
 from scheduler.model.record import PodRecord
-from scheduler.rules.rule import Attempt, Check, Filter, Scope, Score
+from scheduler.rules.rule import SCHEDULER_ERROR, Attempt, Check, Filter, Scope, Score
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,22 @@ class Profile:
 def checks_of(attempt: Attempt) -> list[tuple[Filter, Check]]:
     attempt.cluster.pace()
     needed = [None, *[type(each) for each in attempt.cluster.allocators if each.needs(attempt.pod)]]
-    return [
+    checks = [
         (rule, check)
         for rule in attempt.profile.filters
         if rule.allocator in needed
         for check in rule.checks(attempt)
     ]
+    return _with_aborts(attempt, checks) if needed[1:] else checks
+
+
+def _with_aborts(attempt: Attempt, checks: list[tuple[Filter, Check]]) -> list[tuple[Filter, Check]]:
+    for index, (rule, check) in enumerate(checks):
+        if check.aborts:
+            reached = check.refused & attempt.cluster.nodes.present
+            for _, earlier in checks[:index]:
+                reached &= ~earlier.refused
+            if reached.any():
+                error = check.aborts(int(reached.argmax()))
+                checks[index] = rule, Check.of_pod(attempt, error, SCHEDULER_ERROR)
+    return checks

@@ -1,5 +1,7 @@
 """Every rule. A new one needs a file, and a line here."""
 
+from scheduler.rules.devices import filter as devices
+from scheduler.rules.devices import packing
 from scheduler.rules.kubernetes import (
     admissible,
     balance,
@@ -47,6 +49,7 @@ DEFAULT_PROFILE = Profile(
         pod_affinity.FILTER,
         limits.SECOND_FILTER,
         node_features.FILTER,
+        devices.FILTER,
         # The policy comes last, so that a node counted under it is one that kube-scheduler would have taken.
         cpu_hardcap.FILTER,
         pod_density.FILTER,
@@ -66,5 +69,6 @@ DEFAULT_PROFILE = Profile(
         image_locality.SCORE,
         limit_risk.SCORE,
         fragmentation.SCORE,
+        packing.SCORE,
     ),
 )

@@ -18,8 +18,12 @@ def within(attempt: Attempt, resource: str, allowed: Vector, reason: str) -> Che
     """The check that requests of one resource, the pod's included, stay within `allowed`."""
     cluster, need = attempt.cluster, attempt.pod.demand.requests[resource]
     spare = allowed - cluster.requested[resource]
-    if attempt.profile.unlisted_counters_pass and is_counted(resource):
-        spare = np.where(cluster.nodes.allocatable[resource] > 0, spare, CEILING)
+    # A node that does not list it may have it as devices.
+    if resource in cluster.devices.suppliers or (
+        attempt.profile.unlisted_counters_pass and is_counted(resource)
+    ):
+        listed = cluster.nodes.allocatable[resource] > 0
+        spare, allowed = np.where(listed, spare, CEILING), np.where(listed, allowed, CEILING)
     room = Room(
         spare,
         need,

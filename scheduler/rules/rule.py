@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from scheduler.rules.profile import Profile
 
 MAX_SCORE = 100
+SCHEDULER_ERROR = "SchedulerError"
 
 Share = Callable[[PodRecord, int], int]
 Total = Callable[[Crowd], Vector | None]
@@ -81,6 +82,10 @@ class Check:
     """For a counter of no node, the waiting pods without whose holds it would pass."""
     watched: tuple[Watched, ...] | None = None
     """If given, no other pod's coming or going could help."""
+    aborts: Callable[[int], str] | None = None
+    """If a node that it refuses has passed every earlier check, the whole pod is refused with this error."""
+    stranded_by: str = ""
+    """The device claim whose present allocation is what it objects to."""
 
     @property
     def hopeless(self) -> Mask | None:

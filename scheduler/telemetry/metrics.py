@@ -38,6 +38,7 @@ _VICTIMS = Histogram(
     "scheduler_preemption_victims", "Victims of a preemption.", buckets=[1, 2, 4, 8, 16, 32, 64]
 )
 BINDING_RETRIES = Counter("loadline_binding_retries", "Bindings sent again, with their room still held.")
+CLAIMS_CLEARED = Counter("loadline_claims_cleared", "Device claims taken back from pods that were not bound.")
 EVENTS_DROPPED = Counter("loadline_events_dropped", "Events that were refused, or did not fit the backlog.")
 
 

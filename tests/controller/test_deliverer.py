@@ -1,6 +1,7 @@
 """How the wait for a volume ends when its request is already on the object, so that nothing is sent."""
 
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 
@@ -41,10 +42,10 @@ CASES = {
 
 async def outcome(world, changes):
     sender, delivery = (
-        deliverer.Deliverer(None),
+        deliverer.Deliverer(None, lambda: None),
         world.cluster.allocator(Storage).delivery(world.cluster, world.pod("p")),
     )
-    task = asyncio.create_task(sender.deliver(delivery, lambda: True))
+    task = asyncio.create_task(sender.deliver(delivery, lambda: True, nullcontext))
     await asyncio.sleep(0)
     assert not task.done()
     for each in changes:

@@ -25,6 +25,8 @@ _NOT_STATE = {
     "PlaceCounts": {"_sums", "_not_summed", "_nodes_token"},
     "FreeVolumes": {"_stocks"},
     "Capacities": {"_segments"},
+    "Inventory": {"_stamps", "_stale", "attribute_names"},
+    "Pool": {"_by_name"},
 }
 
 

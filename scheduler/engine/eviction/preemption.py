@@ -1,21 +1,27 @@
 """Whether a lone pod should evict others, and whom, in kube-scheduler's words where it should not."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
+from scheduler.cache.devices.store import Foresight
 from scheduler.engine.eviction.harm import Candidate
 from scheduler.engine.eviction.leaving import leaving_for
-from scheduler.engine.eviction.rights import NEVER, evictable_by, why_barred
+from scheduler.engine.eviction.rights import NEVER, evictable_by, lesser, rights_of, why_barred
 from scheduler.engine.eviction.search import Search
 from scheduler.engine.placement.evaluation import Evaluation
-from scheduler.engine.placement.refusal import summary
+from scheduler.engine.placement.refusal import stranding_claims, summary
 from scheduler.model.policy import Preemption
+from scheduler.rules.devices.filter import FILTER as DEVICES
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 STILL_TERMINATING = "not eligible due to a terminating pod on the nominated node."
 STILL_TERMINATING_ELSEWHERE = "not eligible due to a terminating pod that holds part of a shared limit."
+STILL_BEING_FREED = "not eligible due to devices that are about to be freed."
+STRANDED = "not eligible until its claim is deallocated."
 ALL_WOULD_HELP = "Evicting another scheduler's pods would make room: the policy's preemption=All allows that."
 
 
@@ -32,16 +38,57 @@ def awaited_victims(evaluation: Evaluation) -> str:
     return STILL_TERMINATING if slot in slots else STILL_TERMINATING_ELSEWHERE if slots else ""
 
 
+def awaits_devices(evaluation: Evaluation) -> bool:
+    """Whether a pod that might evict will fit without, once claims whose pods have gone are cleared."""
+    cluster, pod, devices = evaluation.cluster, evaluation.pod, evaluation.cluster.devices
+    if evaluation.rejection or not ((devices.abandoned or devices.incoming) and devices.needs(pod)):
+        return False
+    if not (cluster.holds.nomination(pod) or lesser(cluster, rights_of(pod)).standings):
+        return False
+    with foreseen(evaluation, Foresight.UNCOUNTED) as later:
+        return later.fits
+
+
+@contextmanager
+def foreseen(evaluation: Evaluation, foresight: Foresight = Foresight.FREED) -> Iterator[Evaluation]:
+    """Nobody is evicted for a device that is on its way to being free."""
+    cluster = evaluation.cluster
+    if not (
+        cluster.devices.needs(evaluation.pod) and (cluster.devices.abandoned or cluster.devices.incoming)
+    ):
+        yield evaluation
+        return
+    with cluster.trial():
+        cluster.foresee(foresight)
+        yield evaluation.again()
+
+
 def preempt(evaluation: Evaluation, rng: random.Random) -> Candidate | str:
     """The least harmful eviction that lets the pod pass every filter, or why there is none."""
-    cluster, pod, mode = evaluation.cluster, evaluation.pod, evaluation.cluster.policy.preemption
-    if reason := why_barred(pod, mode):
+    if reason := why_barred(evaluation.pod, evaluation.cluster.policy.preemption):
         return reason
+    if stranding_claims(evaluation):
+        return STRANDED
+    with foreseen(evaluation) as later:
+        return _least_harmful(later, rng)
+
+
+def _least_harmful(evaluation: Evaluation, rng: random.Random) -> Candidate | str:
+    cluster, pod, mode = evaluation.cluster, evaluation.pod, evaluation.cluster.policy.preemption
     search = Search(evaluation, evictable_by(cluster, pod))
     if best := search.best(rng):
         return best
-    search.reasons[NO_VICTIMS] = int(np.count_nonzero(evaluation.resolvable & ~search.worth_trying))
-    search.reasons[NOT_HELPFUL] = len(cluster.nodes) - int(np.count_nonzero(evaluation.resolvable))
+    without_victims = evaluation.resolvable & ~search.worth_trying
+    # kube-scheduler evicts nobody for devices, and words such a node so.
+    of_devices = sum(
+        int(np.count_nonzero(without_victims & each.nodes))
+        for each in evaluation.verdicts
+        if each.rule is DEVICES
+    )
+    search.reasons[NO_VICTIMS] = int(np.count_nonzero(without_victims)) - of_devices
+    search.reasons[NOT_HELPFUL] = (
+        len(cluster.nodes) - int(np.count_nonzero(evaluation.resolvable)) + of_devices
+    )
     message = summary(len(cluster.nodes), search.reasons)
     if mode is Preemption.OWN_PODS:
         wider = Search(evaluation, evictable_by(cluster, pod, Preemption.ALL))

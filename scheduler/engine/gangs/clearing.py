@@ -20,9 +20,10 @@ def clear_for(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement
     """Victims that are leaving already count as gone, so a gang that awaits them evicts no more."""
     cluster = arranger.cluster
     if not (anyone := _evictable_by_any(arranger)):
-        return None
+        return _once_freed(arranger, held)
     best, fewest = None, 0
     with cluster.trial(without=filter(anyone.allows, victims_leaving(cluster))):
+        cluster.foresee()
         for searcher in _searchers(arranger, anyone):
             found = arranger.best(held, searcher)
             if len(found.slots) >= arranger.need:
@@ -42,12 +43,24 @@ def mended(arranger: Arranger, earlier: Arrangement) -> Arrangement | None:
         return None
     chosen = {pod: Hold(cluster.slots.names[slot]) for pod, slot in earlier.slots.items() if pod in members}
     with cluster.trial(without=filter(anyone.allows, victims_leaving(cluster))):
+        cluster.foresee()
         victims = [pod for pod in earlier.all_victims if pod.placed and anyone.allows(pod)]
         with cluster.trial():
             take_away(cluster, victims)
             found = arranger.best(chosen, _searcher(arranger))
         whole = attributed(arranger, found.slots, victims + found.all_victims)
         return whole and with_fewest_victims(arranger, whole)
+
+
+def _once_freed(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangement | None:
+    """The gang keeps its nominations while the claims of its last victims are cleared."""
+    cluster = arranger.cluster
+    if not cluster.devices.abandoned or all(each.reserved_by for each in held.values()):
+        return None
+    with cluster.trial():
+        cluster.foresee()
+        found = arranger.best(held)
+    return found if len(found.slots) >= arranger.need else None
 
 
 def _evictable_by_any(arranger: Arranger) -> Removable | None:

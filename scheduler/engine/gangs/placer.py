@@ -3,12 +3,13 @@
 A large gang's decision is recorded in steps. Objects may be observed between them, but nothing else decided.
 """
 
+import dataclasses
 from collections.abc import Generator, Iterable, Iterator, Mapping
 
 from scheduler.cache.changes import Change
 from scheduler.cache.gangs import Gang, GangError
 from scheduler.cache.holds import Hold
-from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_GANG, Evict, Steps
+from scheduler.engine.decisions import INVALID_GANG, UNSCHEDULABLE, WAITING_FOR_GANG, Evict, Start, Steps
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.proposal import Proposal, propose
 from scheduler.engine.gangs.reservation import Reservations
@@ -123,6 +124,7 @@ class GangPlacer:
     def _members(self, gang: Gang) -> list[PodRecord]:
         entries = self._queue.entries
         ready = (pod for pod in gang.waiting if pod in entries and entries[pod].state is not State.BACKOFF)
+        ready = (pod for pod in ready if not (pod.claims and self._cluster.devices.missing(pod)))
         return sorted(ready, key=lambda pod: entries[pod].arrival)
 
     def _waits(self, pod: PodRecord) -> bool:
@@ -182,6 +184,9 @@ class GangPlacer:
         shortfall = cluster.gangs.shortfall(gang)
         if shortfall is not None and shortfall <= 0:
             self.forget(gang.key)
+            if any(bind.pod in cluster.devices.allocations for bind in binds):
+                start = Start(len(binds), len(binds) + shortfall)
+                binds = [dataclasses.replace(bind, start=start) for bind in binds]
             yield from binds
         else:
             for pod in (bind.pod for bind in binds if bind.pod.assumed):

@@ -42,6 +42,8 @@ def propose(
         arrangement = arranger.best(held)
         if len(arrangement.slots) >= need:
             return Proposal(arrangement, fits=True)
+        if arrangement.refusal and arrangement.refusal.stranding:
+            return Proposal(arrangement, turn=reservations.due(key, arranger, held, placer.clock())[1])
         if earlier and earlier.cleared:
             cleared = mended(arranger, earlier.cleared)
             if not cleared or overruns(cluster, cleared.all_victims) > earlier.overruns:

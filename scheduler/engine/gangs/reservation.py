@@ -81,7 +81,9 @@ def _chosen(key: str, arranger: Arranger) -> dict[PodRecord, Hold]:
     ending = of_standings(
         cluster.placed.crowd(each for each in cluster.placed.standings if not each.is_daemon), key
     )
-    slots = arranger.best({}, lambda evaluation: Search(evaluation, ending, takers=takers)).slots
+    with cluster.trial():
+        cluster.foresee()
+        slots = arranger.best({}, lambda evaluation: Search(evaluation, ending, takers=takers)).slots
     if len(slots) < arranger.need:
         return {}
     return {pod: Hold(cluster.slots.names[slot], key) for pod, slot in list(slots.items())[: arranger.need]}

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scheduler.cache.changes import Change
-from scheduler.engine.decisions import SHARED_LIMIT_REACHED, UNSCHEDULABLE, Wait
+from scheduler.engine.decisions import SCHEDULER_ERROR, SHARED_LIMIT_REACHED, UNSCHEDULABLE, Wait
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
+from scheduler.rules.devices.clearing import can_be_freed
 from scheduler.rules.rule import Scope
 
 NO_NODES = "no nodes available to schedule pods"
@@ -25,9 +26,12 @@ class Refusal(NamedTuple):
     wakes: int
     rules: frozenset[str] = frozenset()
     policy_only: bool = False
+    stranding: tuple[str, ...] = ()
 
     def wait(self, pod: PodRecord, nominated_to: str = "") -> Wait:
-        return Wait(pod, self.reason, self.message, nominated_to, self.rules, self.policy_only)
+        return Wait(
+            pod, self.reason, self.message, nominated_to, self.rules, self.policy_only, self.stranding
+        )
 
 
 def summary(nodes: int, reasons: Counter[str]) -> str:
@@ -40,11 +44,14 @@ def refusal_of(evaluation: Evaluation, preemption: str = "") -> Refusal:
     """For a pod that fits nowhere. `preemption` is why evicting will not help, if that was tried."""
     nodes = len(evaluation.cluster.nodes)
     rules = frozenset(verdict.rule.name for verdict in evaluation.verdicts)
-    tail = f" no new claims to deallocate, preemption: {preemption}" if preemption else ""
+    stranding = stranding_claims(evaluation)
+    tail = f" {_of_claims(evaluation, stranding)}, preemption: {preemption}" if preemption else ""
     if evaluation.rejection:
         rule, check = evaluation.rejection
         message = f"0/{nodes} nodes are available: {check.reason.rstrip('.')}."
-        if check.whole_pod == UNSCHEDULABLE:
+        if check.whole_pod == SCHEDULER_ERROR:
+            message = check.reason
+        elif check.whole_pod == UNSCHEDULABLE:
             message = message + tail if nodes else NO_NODES
         return Refusal(check.whole_pod, message, _ALWAYS_WAKES | rule.wakes, rules)
     if not nodes:
@@ -57,7 +64,20 @@ def refusal_of(evaluation: Evaluation, preemption: str = "") -> Refusal:
     if policy_only:
         parts.append(POLICY_ONLY_NOTE)
     reason = SHARED_LIMIT_REACHED if shared else UNSCHEDULABLE
-    return Refusal(reason, " ".join(parts), _wakes(evaluation), rules, policy_only)
+    return Refusal(reason, " ".join(parts), _wakes(evaluation), rules, policy_only, stranding)
+
+
+def stranding_claims(evaluation: Evaluation) -> tuple[str, ...]:
+    """The allocated claims that keep the pod off some node, and that nobody else uses."""
+    keys = (each.check.stranded_by for each in evaluation.verdicts if each.check.stranded_by)
+    return tuple(key for key in keys if can_be_freed(evaluation.cluster, key, evaluation.pod))
+
+
+def _of_claims(evaluation: Evaluation, stranding: tuple[str, ...]) -> str:
+    if stranding:
+        return "deallocation of ResourceClaim completed"
+    has_claims = evaluation.cluster.devices.needs(evaluation.pod) and not evaluation.rejection
+    return "still not schedulable" if has_claims else "no new claims to deallocate"
 
 
 def _reserving(evaluation: Evaluation) -> Iterator[str]:

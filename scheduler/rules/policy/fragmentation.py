@@ -16,6 +16,7 @@ from scheduler.cache.columns import CEILING, Mask, Reals, Vector
 from scheduler.cache.memo import Memo
 from scheduler.model.policy import Strategy
 from scheduler.model.quantity import CPU, MEMORY, is_counted
+from scheduler.rules.devices.tally import tally_of
 from scheduler.rules.matching import selected_by, tainted_against
 from scheduler.rules.pools import usable
 from scheduler.rules.rule import MAX_SCORE, Attempt, Score, Scores
@@ -43,7 +44,7 @@ class _Valuation:
         for index, row in enumerate(self.counted_rows):
             name = self.resources[row]
             # Resources compare as parts of a node, whatever their units.
-            unit = max(int(usable(cluster, name).max()), 1)
+            unit = max(int(_usable(cluster, name).max()), 1)
             for bit, (cohort, need) in enumerate(zip(cohorts, needs, strict=True)):
                 if name in need and (supply := _supply(cluster, cohort, need, name)):
                     weights[index, bit] = min(cohort.totals[name], CEILING) / supply / unit
@@ -84,6 +85,17 @@ class _Valuation:
         return worth
 
 
+def _usable(cluster: Cluster, resource: str) -> Vector:
+    listed, devices = usable(cluster, resource), tally_of(cluster, resource)
+    return listed if devices is None else np.where(listed > 0, listed, devices.total)
+
+
+def _free(cluster: Cluster, resource: str) -> Vector:
+    listed, devices = usable(cluster, resource), tally_of(cluster, resource)
+    free = listed - cluster.requested[resource]
+    return free if devices is None else np.where(listed > 0, free, devices.total - devices.used)
+
+
 def _mean_requests(cluster: Cluster, cohort: Cohort) -> dict[str, int]:
     shared = cluster.policy.cluster_resources
     totals = cohort.totals.items()
@@ -119,19 +131,23 @@ def _supply(cluster: Cluster, cohort: Cohort, need: dict[str, int], resource: st
     def build() -> float:
         able = _open_to(cluster, cohort)
         for name, amount in need.items():
-            able &= usable(cluster, name) >= amount
-        return float(usable(cluster, resource)[able].sum(dtype=np.float64))
+            able &= _usable(cluster, name) >= amount
+        return float(_usable(cluster, resource)[able].sum(dtype=np.float64))
 
     return _memo(cluster, "supply", 4 * _COHORTS).get((cohort.key, resource, *need.items()), build)
 
 
 def _memo(cluster: Cluster, purpose: str, size: int) -> Memo:
     """Cleared with the nodes' memo, but apart, so that a changing census pushes nothing out of that."""
-    return cluster.nodes.memo.get(("fragmentation", purpose), lambda: Memo(size))
+    by_offer = cluster.nodes.memo.get(("fragmentation", purpose), lambda: Memo(1))
+    return by_offer.get(cluster.devices.inventory.stamps.any_offer, lambda: Memo(size))
 
 
 def _valuation(cluster: Cluster) -> _Valuation | None:
-    on_nodes = set(cluster.nodes.allocatable.resources()).difference(cluster.policy.cluster_resources)
+    as_devices = (name for name in cluster.census.resources if tally_of(cluster, name))
+    on_nodes = {*cluster.nodes.allocatable.resources(), *as_devices}.difference(
+        cluster.policy.cluster_resources
+    )
     counted = list(filter(is_counted, on_nodes))
     cohorts = cluster.census.largest(_COHORTS, counted)
     return _Valuation(cluster, cohorts, counted) if cohorts else None
@@ -145,7 +161,9 @@ def scores(attempt: Attempt, feasible: Mask) -> Scores | None:
     valuation = _memo(cluster, "valuation", 1).get(cluster.census.revision, lambda: _valuation(cluster))
     if valuation is None:
         return None
-    free = np.stack([usable(cluster, name) - cluster.requested[name] for name in valuation.resources])
+    if attempt.pod.claims:
+        requests = requests | cluster.devices.first_asked(attempt.pod)
+    free = np.stack([_free(cluster, name) for name in valuation.resources])
     np.maximum(free, 0, out=free)
     taken = tuple(min(requests.get(name, 0), CEILING) for name in valuation.resources)
     losses = valuation.losses(free, taken)

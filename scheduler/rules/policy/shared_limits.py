@@ -1,6 +1,6 @@
 """`clusterResources` and `budgets`: counters that belong to no node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -9,12 +9,15 @@ import numpy as np
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Vector
+from scheduler.cache.devices.use import by_class
 from scheduler.cache.peers import PodQuery
 from scheduler.cache.presence import Crowd
+from scheduler.model.devices.classes import class_counted
 from scheduler.model.figures import shortage
 from scheduler.model.policy import Budget
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING
+from scheduler.rules.devices.wants import most_wanted
 from scheduler.rules.rule import Attempt, Check, Filter, Room, Scope
 
 
@@ -31,8 +34,27 @@ def counters_of(cluster: Cluster, namespace: str) -> list[SharedCounter]:
 
 
 def share_of(cluster: Cluster, counter: SharedCounter, pod: PodRecord) -> int:
-    covered = counter.budget is None or counter.budget in cluster.shared.budgets_of(pod.namespace)
-    return pod.demand.requests.get(counter.resource, 0) if covered else 0
+    """What a waiting pod would take, or what a placed one would free."""
+    if not _covers(cluster, counter, pod):
+        return 0
+    if not class_counted(counter.resource):
+        return pod.demand.requests.get(counter.resource, 0)
+    if not pod.placed:
+        return most_wanted(cluster, [pod])[counter.resource]
+    use = cluster.devices.use.by_claim
+    return sum(by_class(use.get(key, ()))[counter.resource] for key in cluster.devices.freed_by([pod]))
+
+
+def joint_share(cluster: Cluster, counter: SharedCounter, waiting: Iterable[PodRecord]) -> int:
+    if class_counted(counter.resource):
+        return most_wanted(cluster, (each for each in waiting if _covers(cluster, counter, each)))[
+            counter.resource
+        ]
+    return sum(share_of(cluster, counter, each) for each in waiting)
+
+
+def _covers(cluster: Cluster, counter: SharedCounter, pod: PodRecord) -> bool:
+    return counter.budget is None or counter.budget in cluster.shared.budgets_of(pod.namespace)
 
 
 def title(budget: str | None, resource: str) -> str:
@@ -41,11 +63,13 @@ def title(budget: str | None, resource: str) -> str:
 
 def _supplies(cluster: Cluster) -> Iterator[SharedCounter]:
     for resource, limit in cluster.policy.cluster_resources.items():
+        cluster.devices.level()
         yield SharedCounter(None, resource, limit, cluster.shared.total[resource])
 
 
 def _budgets(cluster: Cluster, namespace: str) -> Iterator[SharedCounter]:
     for budget in cluster.shared.budgets_of(namespace):
+        cluster.devices.level()
         for resource, limit in budget.requests.items():
             yield SharedCounter(budget, resource, limit, cluster.shared.by_budget[budget.name][resource])
 
@@ -68,23 +92,30 @@ def budget_checks(attempt: Attempt) -> Iterator[Check]:
 def _within(attempt: Attempt, counter: SharedCounter) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     budget, resource, limit, used = counter
-    if not (need := pod.demand.requests.get(resource, 0)):
+    of_devices = bool(class_counted(resource))
+    need = most_wanted(cluster, [pod])[resource] if of_devices else pod.demand.requests.get(resource, 0)
+    if not need:
         return
     name = budget.name if budget else None
     limit = attempt.profile.raised.get((name, resource), limit)
     amount = partial(share_of, cluster, counter)
 
-    def at_most(crowd: Crowd) -> Vector:
+    def at_most(crowd: Crowd) -> Vector | None:
+        if of_devices:
+            return None
         if budget is None:
             return crowd.requests(resource)
         members = PodQuery(EVERYTHING, cluster.shared.namespaces_of(budget))
         return crowd.requests(resource) * (crowd.matching(members) > 0)
 
     # A hold on any node keeps its part of the counter, so holds are taken off here and not node by node.
-    if need <= limit - used - sum(each.total(resource) for each in cluster.holds.presence.requests.values()):
+    all_held = sum(each.total(resource) for each in cluster.holds.presence.requests.values())
+    if need <= limit - used - all_held and not of_devices:
         return
-    holders = cluster.holds.against(pod, cluster.holds)
-    free = limit - used - sum(map(amount, holders))
+    holders = cluster.holds.against(pod, cluster.holds.needy if of_devices else cluster.holds)
+    # A holder may share the pod's claim.
+    held = joint_share(cluster, counter, [*holders, pod]) - need if of_devices else sum(map(amount, holders))
+    free = limit - used - held
     if need > free:
         slack = np.full(cluster.slots.size, max(free - need, -CEILING), np.int64)
         room = Room(
@@ -99,7 +130,7 @@ def _within(attempt: Attempt, counter: SharedCounter) -> Iterator[Check]:
 
 
 # Pods on a node that cannot be reached would keep their shares, so they are no victims.
-_WAKES = Change.POD_LEFT | Change.NODE_TAINTS | Change.NODE_REMOVED
+_WAKES = Change.POD_LEFT | Change.SUPPLY | Change.NODE_TAINTS | Change.NODE_REMOVED
 CLUSTER_RESOURCES = Filter(
     "ClusterResources", cluster_resource_checks, _WAKES, Scope.SHARED, reports_all=True
 )

@@ -6,7 +6,7 @@ meanwhile is never overwritten.
 
 from dataclasses import dataclass
 
-from scheduler.cache.allocator import DeliveryError, Patch
+from scheduler.cache.allocator import Answer, DeliveryError, Write
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.storage.store import ClaimAllocation, Storage
 from scheduler.model.meta import Object
@@ -25,11 +25,12 @@ class _Order:
 
 class VolumeDelivery:
     noun = "volumes"
+    can_be_undone = False
 
     def __init__(self, cluster: Cluster, node: str, allocations: tuple[ClaimAllocation, ...]) -> None:
         self._cluster, self._storage, self._node = cluster, cluster.allocator(Storage), node
         self._pending = list(map(_Order, allocations))
-        self._sent: tuple[_Order, Patch]
+        self._sent: tuple[_Order, Write]
 
     def outstanding(self) -> str:
         self._pending = [each for each in self._pending if not self._is_met(each.allocation)]
@@ -37,7 +38,7 @@ class VolumeDelivery:
             return ""
         return f'PVC "{self._pending[0].allocation.claim_key.partition("/")[2]}" was not bound'
 
-    def next_patch(self) -> Patch | None:
+    def next_write(self, now: str) -> Write | None:
         # All are checked before any is sent, since a binding cannot be taken back.
         due = [(each, patch) for each in self._pending if (patch := self._patch_for(each))]
         if not due:
@@ -45,9 +46,9 @@ class VolumeDelivery:
         self._sent = due[0]
         return due[0][1]
 
-    def answered(self, accepted: bool) -> None:
+    def answered(self, answer: Answer, body: bytes) -> None:
         order, patch = self._sent
-        order.requested, order.outdated = accepted, patch.body["metadata"]["resourceVersion"]
+        order.requested, order.outdated = answer is Answer.WRITTEN, patch.body["metadata"]["resourceVersion"]
 
     def _is_met(self, allocation: ClaimAllocation) -> bool:
         node, slot = self._node, self._cluster.nodes.slot_of(self._node)
@@ -61,13 +62,13 @@ class VolumeDelivery:
             raise DeliveryError(f'pv "{volume.metadata.name}" node affinity doesn\'t match node "{node}"')
         return volume is not None
 
-    def _patch_for(self, order: _Order) -> Patch | None:
+    def _patch_for(self, order: _Order) -> Write | None:
         claim = self._storage.claims[order.allocation.claim_key]
         if claim.spec.volume_name:
             return None
         return self._binding(order, claim) if order.allocation.volume else self._selection(order, claim)
 
-    def _binding(self, order: _Order, claim: PersistentVolumeClaim) -> Patch | None:
+    def _binding(self, order: _Order, claim: PersistentVolumeClaim) -> Write | None:
         name, meta = order.allocation.volume, claim.metadata
         volume = self._storage.volumes.get(name)
         if volume is None:
@@ -88,7 +89,7 @@ class VolumeDelivery:
             {"claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **identity}},
         )
 
-    def _selection(self, order: _Order, claim: PersistentVolumeClaim) -> Patch | None:
+    def _selection(self, order: _Order, claim: PersistentVolumeClaim) -> Write | None:
         if claim.metadata.resource_version == order.outdated:
             return None
         if claim.selected_node == self._node:
@@ -99,7 +100,7 @@ class VolumeDelivery:
         return _patch(claim, {SELECTED_NODE: self._node}, {})
 
 
-def _patch(obj: Object, annotations: dict[str, str], spec: dict[str, object]) -> Patch:
+def _patch(obj: Object, annotations: dict[str, str], spec: dict[str, object]) -> Write:
     meta = obj.metadata
     body = {"metadata": {"resourceVersion": meta.resource_version, "annotations": annotations}, "spec": spec}
-    return Patch(type(obj).__name__, meta.namespace, meta.name, body)
+    return Write(type(obj).__name__, meta.namespace, meta.name, body)

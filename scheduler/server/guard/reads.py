@@ -9,7 +9,8 @@ from scheduler.cache.nodes import NodeRecord
 from scheduler.guard.verdicts import NodeNow
 from scheduler.kube.client import ApiClient, NoReply, Refused
 from scheduler.kube.decoding import decode
-from scheduler.kube.resources import NODES, PODS
+from scheduler.kube.resources import NODES, PODS, RESOURCE_CLAIMS
+from scheduler.model.devices.claims import Claim, ResourceClaim
 from scheduler.model.meta import Object, Wire
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -29,6 +30,7 @@ class _Pods(Wire):
 
 
 _POD, _NODES, _PODS = msgspec.json.Decoder(Pod), msgspec.json.Decoder(_Nodes), msgspec.json.Decoder(_Pods)
+_CLAIM = msgspec.json.Decoder(ResourceClaim)
 
 
 class Unknown(Exception):
@@ -46,6 +48,13 @@ class Reads:
             return record_of(decode(_POD, body)) if body else None
         except ValueError as error:
             raise Unknown(f"the pod cannot be read: {error}") from error
+
+    async def claim(self, namespace: str, name: str) -> Claim | None:
+        body = await self._get(RESOURCE_CLAIMS.path(namespace, name))
+        try:
+            return Claim.of(decode(_CLAIM, body)) if body else None
+        except ValueError as error:
+            raise Unknown(f"the claim cannot be read: {error}") from error
 
     async def node(self, name: str) -> NodeNow:
         slot = self._cluster.slots.index.get(name)

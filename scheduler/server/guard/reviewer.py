@@ -2,11 +2,14 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 
 from scheduler.controller.controller import Controller
 from scheduler.engine.counts import Count
+from scheduler.guard.allocations import AllocationGuard
 from scheduler.guard.verdicts import Binding, Guard, Result, Verdict
+from scheduler.model.devices.claims import Claim
 from scheduler.model.record import PodRecord
 from scheduler.server.guard import metrics
 from scheduler.server.guard.reads import Reads, Unknown
@@ -22,6 +25,7 @@ class Reviewer:
         self._controller, self._guard = controller, guard
         self._cluster, self._counts = controller.engine.cluster, controller.engine.counts
         self._reads = Reads(controller.api, self._cluster)
+        self._allocations = AllocationGuard(controller.engine, time.monotonic, controller.claims.renew)
         metrics.COUNTED_PODS.set_function(self._counts.__len__)
 
     async def verdict(self, request: Request[BindingObject], *, enforced: bool, seconds: float) -> Verdict:
@@ -45,6 +49,18 @@ class Reviewer:
         self._controller.withdraw(verdict.displaced)
         self._controller.note_move()
         return verdict
+
+    async def verdict_on_devices(self, written: Claim, *, dry_run: bool, seconds: float) -> Verdict:
+        if not self._controller.synced or self._cluster.devices.unreadable:
+            return Verdict(Result.UNJUDGED)
+        stored, is_known = self._cluster.devices.claims.get(written.key), True
+        if not (stored and stored.version == written.version):
+            try:
+                stored = await asyncio.wait_for(self._reads.claim(written.namespace, written.name), seconds)
+            except (Unknown, TimeoutError):
+                stored, is_known = None, False
+        verdict = self._allocations.review(written, stored, dry_run=dry_run)
+        return verdict if is_known or verdict.refusal else Verdict(Result.UNJUDGED)
 
     async def end_lapsed_counts(self) -> None:
         while True:

@@ -6,11 +6,12 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
+from typing import Any
 
 from aiohttp import web
 
 from scheduler.controller.controller import Controller
-from scheduler.guard.verdicts import Guard, Result
+from scheduler.guard.verdicts import Guard, Result, Verdict
 from scheduler.kube.lease import Listener
 from scheduler.server.calls import BadCall, BodyLimit
 from scheduler.server.forwarding import FORWARDED_HEADER, Forwarder
@@ -64,6 +65,7 @@ class GuardRoutes:
         handlers: dict[str, tuple[BodyLimit, Handler]] = {
             "/binding": (_BODY, partial(self._binding, enforced=False)),
             "/enforced-binding": (_BODY, partial(self._binding, enforced=True)),
+            "/allocation": (_POD_BODY, self._allocation),
             "/policy": (_BODY, self._policy),
             "/default-to-loadline": (_POD_BODY, self._pod),
         }
@@ -86,7 +88,7 @@ class GuardRoutes:
     async def before_release(self) -> None:
         """The next leader knows nothing of these counts. From now on it is a standby that makes new ones."""
         await self._listener.aclose()
-        while self._controller.engine.counts:
+        while self._controller.engine.counts or self._controller.engine.cluster.devices.incoming:
             await asyncio.sleep(_COUNTS_POLL_SECONDS)
 
     async def _serve(self, limit: BodyLimit, handler: Handler, request: web.Request) -> web.Response:
@@ -114,6 +116,25 @@ class GuardRoutes:
         began, review = time.monotonic(), wire.read_binding(body)
         if self._prober.is_own(review.object.metadata.name):
             return wire.answer(review)
+        return await self._lead_or_forward(request, body, began, partial(self._judge, review, enforced))
+
+    async def _allocation(self, request: web.Request, body: bytearray) -> bytes:
+        began, (review, claim) = time.monotonic(), wire.read_allocation(body)
+
+        async def judge(seconds: float) -> bytes:
+            leads = self._controller.is_level
+            verdict = await self._reviewer.verdict_on_devices(claim, dry_run=review.dry_run, seconds=seconds)
+            if not review.dry_run:
+                metrics.ALLOCATION_REVIEWS.labels(verdict.result).inc()
+                if verdict.refusal:
+                    log.info("Refused an allocation: %s", verdict.refusal)
+            return _answer(review, verdict, leads=leads)
+
+        return await self._lead_or_forward(request, body, began, judge)
+
+    async def _lead_or_forward(
+        self, request: web.Request, body: bytearray, began: float, judge: Callable[[float], Awaitable[bytes]]
+    ) -> bytes:
         try:
             if not self._controller.leads:
                 if FORWARDED_HEADER in request.headers:
@@ -122,8 +143,7 @@ class GuardRoutes:
                 if reply and reply.status == 200:
                     metrics.FORWARDED.inc()
                     return reply.body
-            seconds = min(_READING_SECONDS, began + _ANSWER_SECONDS - time.monotonic())
-            return await self._judge(review, enforced, seconds)
+            return await judge(min(_READING_SECONDS, began + _ANSWER_SECONDS - time.monotonic()))
         finally:
             metrics.REVIEW_SECONDS.observe(time.monotonic() - began)
 
@@ -140,10 +160,7 @@ class GuardRoutes:
                 log.warning(
                     "Admitted %s to %s, where its scheduler finds room and Loadline does not", pod, node
                 )
-        # The API server's audit log then names every binding that could have raced.
-        doubt = "unjudged" if verdict.result is Result.UNJUDGED else "" if leads else "leaderless"
-        notes = {"auditAnnotations": {"unguarded": doubt}} if doubt else {}
-        return wire.answer(review, verdict.refusal, _CODES.get(verdict.result, 200), **notes)
+        return _answer(review, verdict, leads=leads)
 
     async def _policy(self, _: web.Request, body: bytearray) -> bytes:
         return lesser_jobs.check_policy(body)
@@ -152,3 +169,10 @@ class GuardRoutes:
         return lesser_jobs.default_to_loadline(
             body, self._controller.engine.scheduler_name, self._keeper.namespace
         )
+
+
+def _answer(review: wire.Request[Any], verdict: Verdict, *, leads: bool) -> bytes:
+    # The API server's audit log then names every write that could have raced.
+    doubt = "unjudged" if verdict.result is Result.UNJUDGED else "" if leads else "leaderless"
+    notes = {"auditAnnotations": {"unguarded": doubt}} if doubt else {}
+    return wire.answer(review, verdict.refusal, _CODES.get(verdict.result, 200), **notes)

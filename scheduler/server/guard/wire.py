@@ -5,6 +5,8 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from scheduler.model.devices.asks import MOST_DEVICES
+from scheduler.model.devices.claims import Claim, ResourceClaim
 from scheduler.model.meta import Wire
 from scheduler.server.calls import BadCall
 
@@ -66,6 +68,18 @@ def read_binding(body: bytearray) -> Request[BindingObject]:
         if not _NAME.fullmatch(name):
             raise BadCall(f"{field} must be a name, of 1 to 253 lower-case letters, digits, - and .")
     return request
+
+
+def read_allocation(body: bytearray) -> tuple[Request[ResourceClaim], Claim]:
+    """Gives the claim as it is to be written, too."""
+    request = read(body, ResourceClaim)
+    meta = request.object.metadata
+    if not (_NAME.fullmatch(meta.namespace) and _NAME.fullmatch(meta.name)):
+        raise BadCall("request.object.metadata must have the name and the namespace of a claim")
+    claim = Claim.of(request.object)
+    if claim.allocation and len(claim.allocation.grants) > MOST_DEVICES:
+        raise BadCall(f"an allocation has at most {MOST_DEVICES} devices")
+    return request, claim
 
 
 def answer(request: Request[Any], refusal: str = "", code: int = 403, **more: object) -> bytes:

@@ -1,0 +1,1 @@
+"""Devices: what the drivers offer, and which claims have them."""

@@ -1,0 +1,1 @@
+"""Device claims: which nodes can meet a pod's, with which devices, and the writes that say so."""
