@@ -103,6 +103,14 @@ class ClusterCollector(Collector):
             "Nodes whose pods request more than is allocatable.",
             int(overcommitted(cluster).sum()),
         )
+        devices = cluster.devices
+        states: Samples = {("offered",): devices.inventory.size, ("taken",): len(devices.use.by_device)}
+        yield _gauge("loadline_devices", "Devices that drivers offer, and that claims have.", states, "state")
+        yield _gauge(
+            "loadline_abandoned_claims",
+            "Allocated claims whose pods have gone, and which the claim controller has yet to clear.",
+            len(devices.abandoned),
+        )
         members: dict[str, Mask] = {pool.name: mask for pool, mask in pools(cluster)}
         members[""] = cluster.nodes.present & ~np.logical_or.reduce(list(members.values()), initial=False)
         past = past_policy(cluster)

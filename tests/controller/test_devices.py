@@ -140,6 +140,6 @@ def test_an_urgent_pod_evicts_one_pod_for_one_device(cluster, kubelet, loadline)
     cluster.create_all(asking("urgent", priorityClassName="high"))
     assert cluster.wait_bound("urgent") == "a"
     assert len(cluster.placements()) == 3
-    assert sorted(sum(map(devices_of, cluster.list("resourceclaims")), [])) == [
+    assert sorted(each for one in cluster.list("resourceclaims") for each in devices_of(one)) == [
         f"a/gpu-{each}" for each in range(3)
     ]

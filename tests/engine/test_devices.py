@@ -15,6 +15,7 @@ from tests.support.devices import (
     claim,
     device,
     device_class,
+    in_rack,
     option,
     resource_slice,
     running,
@@ -95,6 +96,20 @@ def test_a_gang_shares_a_claim_on_the_one_node_that_holds_it():
     taken = pod("there", "60", node="d")
     world = DeviceWorld(*slices(1, *"abcd"), *roomy, node("d", "100"), taken, claim("x"), *members)
     assert list(world.run().values()) == ["d"] * 3
+
+
+def test_a_gang_shares_a_claim_in_the_one_rack_that_holds_it():
+    racks = {"a": "1", "b": "1", "c": "2", "d": "2", "e": "2"}
+    nodes = [node(name, "64" if rack == "1" else "4", labels={"rack": rack}) for name, rack in racks.items()]
+    links = [resource_slice(None, 1, pool=each, driver="net.example.com", **in_rack(each)) for each in "12"]
+    members = [
+        pod(f"g{index}", "1", labels=gang_labels("g", 3), **using(f"g{index}", "link")) for index in range(3)
+    ]
+    claims = [claim("link", option(of="net")), *(claim(f"g{index}") for index in range(3))]
+    world = DeviceWorld(
+        *slices(1, *racks), *nodes, *links, device_class("net", driver="net.example.com"), *claims, *members
+    )
+    assert sorted(world.run().values()) == ["c", "d", "e"]
 
 
 def test_members_have_a_gpu_each_and_share_a_claim_that_every_node_reaches():

@@ -84,6 +84,11 @@ def resource_slice(
     return _object("ResourceSlice", name or f"{pool}-{driver}", spec)
 
 
+def in_rack(name):
+    rack = {"key": "rack", "operator": "In", "values": [name]}
+    return {"nodeSelector": {"nodeSelectorTerms": [{"matchExpressions": [rack]}]}}
+
+
 def taint_rule(name, effect="NoSchedule", key="example.com/broken", **selector):
     spec = {"deviceSelector": selector, "taint": {"key": key, "effect": effect}}
     return _object("DeviceTaintRule", name, spec, version="v1alpha3")

@@ -10,6 +10,7 @@ from scheduler.analysis.explain import notes
 from scheduler.analysis.explain.leaving import leaving
 from scheduler.analysis.node_verdicts import Group, NodeVerdict, feasible_nodes, largest_first, refused_nodes
 from scheduler.analysis.rehearsal import rehearsal, respecify, try_gang
+from scheduler.analysis.requests import requests_of
 from scheduler.analysis.shared_shortfalls import Shortfall, shortfalls
 from scheduler.analysis.suggest import suggestions
 from scheduler.analysis.suggest.suggestions import Suggestion
@@ -20,7 +21,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.gangs.arrangement import holds_lifted
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.figures import shortage
-from scheduler.model.record import PodRecord, total_requests
+from scheduler.model.record import PodRecord
 from scheduler.rules.policy.shared_limits import title
 
 _NEAREST = 3
@@ -87,7 +88,7 @@ def explain(engine: Engine, pod: PodRecord, caveats: Sequence[str] = ()) -> Expl
         name=pod.name,
         scheduler_name=pod.scheduler_name,
         reported=pod.unscheduled.message if pod.unscheduled else "",
-        requests=total_requests([pod]),
+        requests=requests_of(cluster, [pod]),
         gates=[each.name for each in pod.shape.spec.scheduling_gates],
     )
     with cluster.trial():
@@ -269,7 +270,9 @@ def _gang_state(cluster: Cluster, pod: PodRecord) -> GangState | None:
     except GangError:
         minimum = None
     waiting = _waiting_with(cluster, pod)
-    return GangState(gang.key, minimum, gang.started(minimum or 0), len(waiting), total_requests(waiting))
+    return GangState(
+        gang.key, minimum, gang.started(minimum or 0), len(waiting), requests_of(cluster, waiting)
+    )
 
 
 def _summary(told: Explanation, rejection: str) -> str:

@@ -17,6 +17,7 @@ from scheduler.rules.rule import Attempt, Scope
 _NO_EVICTION = {
     rights.NEVER: "It evicts no pods, because its preemptionPolicy is Never.",
     rights.TURNED_OFF: "It evicts no pods, because the policy says preemption: Never.",
+    preemption.STILL_BEING_FREED: "It evicts no pods, because devices that would do are about to be freed.",
     preemption.ALL_WOULD_HELP: preemption.ALL_WOULD_HELP,
 }
 
@@ -38,6 +39,8 @@ def on_scheduler(evaluation: Evaluation, own_name: str, *, gated: bool) -> Itera
 def on_refusal(attempt: Attempt, wait: Wait) -> Iterator[str]:
     cluster, pod = attempt.cluster, wait.pod
     yield from _too_large(attempt)
+    for key in wait.stranding:
+        yield f"Claim {key} has devices that no pod uses. The scheduler will free them, and try again."
     if wait.policy_only:
         yield POLICY_ONLY_NOTE
     if any(each.priority < pod.priority for each in cluster.placed.standings):
@@ -51,7 +54,7 @@ def _too_large(attempt: Attempt) -> Iterator[str]:
     if not cluster.nodes or pod.shape.unsupported:
         return
     largest = []
-    for resource in sorted(node_requests(attempt)):
+    for resource in sorted(set(node_requests(attempt)) - cluster.devices.suppliers.keys()):
         most = int(cluster.nodes.allocatable[resource].max())
         if not most:
             yield f"No node offers any {noun(resource)}."

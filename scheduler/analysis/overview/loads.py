@@ -7,10 +7,13 @@ import msgspec
 import numpy as np
 
 from scheduler.analysis.overview.usage import policy_usage
+from scheduler.analysis.requests import requests_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
+from scheduler.model.devices.classes import class_counted
 from scheduler.model.figures import by_number
 from scheduler.model.quantity import CPU, MEMORY, PODS
+from scheduler.rules.devices.tally import Tally, class_resources, tally
 from scheduler.rules.pools import pools
 
 _FIRST = (CPU, MEMORY, PODS)
@@ -51,8 +54,9 @@ class SharedLimit(View):
 
 
 def node_resources(cluster: Cluster) -> list[str]:
-    """All that some node lists or some placed pod requests."""
-    names = {*cluster.nodes.allocatable.resources(), *cluster.requested.resources()}
+    """All that some node lists or has as devices, or that some placed pod requests."""
+    requested = set(cluster.requested.resources()) - cluster.devices.suppliers.keys()
+    names = {*cluster.nodes.allocatable.resources(), *requested, *class_resources(cluster)}
     return [*_FIRST, *sorted(names - {*_FIRST, *cluster.policy.cluster_resources})]
 
 
@@ -63,11 +67,18 @@ def memory_at_risk(cluster: Cluster) -> Mask:
 
 def load_columns(cluster: Cluster, resource: str) -> dict[str, Vector]:
     """What `Load` says of allocatable, requests and limits, for every slot at once."""
-    requests = cluster.requested[resource]
+    if class_name := class_counted(resource):
+        total, used = tally(cluster, class_name)
+        return {"allocatable": total, "requests": used, "limits": used}
+    requests, limits = cluster.requested[resource], cluster.limits[resource]
+    if resource in cluster.devices.suppliers:
+        # Elsewhere it is devices, which are shown under their class.
+        listed = cluster.nodes.allocatable[resource] > 0
+        requests, limits = requests * listed, limits * listed
     return {
         "allocatable": cluster.nodes.allocatable[resource],
         "requests": requests,
-        "limits": np.maximum(cluster.limits[resource], requests),
+        "limits": np.maximum(limits, requests),
     }
 
 
@@ -86,6 +97,7 @@ def node_views(cluster: Cluster, slots: Iterable[int]) -> list[NodeView]:
     """Visits each pod of these nodes."""
     resources, at_risk, pool_of = node_resources(cluster), memory_at_risk(cluster), pool_names(cluster)
     records = cluster.nodes.records
+    tallies = {name: tally(cluster, class_counted(name)) for name in resources if class_counted(name)}
     return [
         NodeView(
             records[slot].name,
@@ -93,7 +105,7 @@ def node_views(cluster: Cluster, slots: Iterable[int]) -> list[NodeView]:
             records[slot].cordoned,
             records[slot].not_ready,
             bool(at_risk[slot]),
-            _loads(cluster, slot, resources),
+            _loads(cluster, slot, resources, tallies),
         )
         for slot in slots
     ]
@@ -121,17 +133,20 @@ def shared_limits(cluster: Cluster) -> list[SharedLimit]:
     ]
 
 
-def _loads(cluster: Cluster, slot: int, resources: list[str]) -> dict[str, Load]:
+def _loads(cluster: Cluster, slot: int, resources: list[str], tallies: dict[str, Tally]) -> dict[str, Load]:
     add_ons: Counter[str] = Counter()
     unbounded: Counter[str] = Counter()
     for pod in cluster.pods_on[slot]:
         unbounded.update(pod.demand.unbounded)
         if pod.is_add_on:
-            add_ons.update(pod.demand.requests)
+            add_ons.update(requests_of(cluster, [pod]) | pod.demand.requests)
     loads = {}
     for name in resources:
         allocatable = cluster.nodes.allocatable.amount(slot, name)
         requests, limits = cluster.requested.amount(slot, name), cluster.limits.amount(slot, name)
-        if allocatable or requests or name in _FIRST:
+        if name in tallies:
+            allocatable, requests = (int(each[slot]) for each in tallies[name])
+            add_ons[name] = min(add_ons[name], requests)
+        if allocatable or name in _FIRST or (requests and name not in cluster.devices.suppliers):
             loads[name] = Load(allocatable, requests, max(limits, requests), add_ons[name], unbounded[name])
     return loads

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from scheduler.analysis.shared_shortfalls import Shortfall
 from scheduler.analysis.suggest.rounding import rounded_up
 from scheduler.cache.nodes import NodeRecord
+from scheduler.model.devices.asks import Ask
 from scheduler.model.figures import settable, told_apart
 from scheduler.model.node import CORDON, NodeSelector, Taint, Toleration
 from scheduler.model.pod import Container, PodSpec
@@ -30,7 +31,7 @@ _CONTROL_PLANE_PREFIX = "node-role.kubernetes.io/"
 _FACT_DOMAINS = ("kubernetes.io", "k8s.io")
 
 # What a change costs, where giving up a whole request is 2.
-_HARMLESS, _SLIGHT, _MARKED, _GRAVE = 0.2, 1.0, 1.5, 2.5
+HARMLESS, SLIGHT, MARKED, GRAVE = 0.2, 1.0, 1.5, 2.5
 # A label draws other pods too, and makes the node no more what the pod wanted.
 _LABELLING = 1.6
 
@@ -46,6 +47,9 @@ class Edit:
     node: str = ""
     """The node that it changes, if not the pod."""
     of_node: Callable[[NodeRecord], NodeRecord] = field(default=lambda node: node, compare=False)
+    claim: str = ""
+    """The device claim that it changes, or the template of those."""
+    of_ask: Callable[[Ask], Ask] = field(default=lambda ask: ask, compare=False)
 
 
 def edits_for(pod: PodRecord, node: NodeRecord, reasons: list[str], *, relabel: bool) -> Iterator[Edit]:
@@ -54,7 +58,7 @@ def edits_for(pod: PodRecord, node: NodeRecord, reasons: list[str], *, relabel: 
     selects = bool(shape.spec.node_selector or shape.constraints.required_nodes)
     selects = selects and node_affinity.REASON not in reasons
     if node.cordoned:
-        yield Edit("Uncordon", f"uncordon node {node.name}", _MARKED, node=node.name, of_node=_uncordoned)
+        yield Edit("Uncordon", f"uncordon node {node.name}", MARKED, node=node.name, of_node=_uncordoned)
     for taint in blocking(shape, node.taints):
         if not taint.key.startswith(_CONDITION_PREFIXES):
             yield _toleration(taint, asked_for=selects or taint.key in pod.demand.requests)
@@ -77,7 +81,7 @@ def raised_limits(short: list[Shortfall]) -> Iterator[Edit]:
         enough = rounded_up(resource, taken + need)
         change = f"from {told_apart(resource, limit, enough)[0]} to {settable(resource, enough)}"
         text = f"raise {title(budget, resource)} {change}"
-        yield Edit(RAISE, text, _SLIGHT / len(short), raises=((budget, resource), enough))
+        yield Edit(RAISE, text, SLIGHT / len(short), raises=((budget, resource), enough))
 
 
 def with_containers(spec: PodSpec, edit: Callable[[Container], Container]) -> PodSpec:
@@ -98,7 +102,7 @@ def _toleration(taint: Taint, *, asked_for: bool) -> Edit:
     return Edit(
         "Toleration",
         f"tolerate the taint {taint}",
-        _GRAVE if taint.key.startswith(_CONTROL_PLANE_PREFIX) else _HARMLESS if asked_for else _SLIGHT,
+        GRAVE if taint.key.startswith(_CONTROL_PLANE_PREFIX) else HARMLESS if asked_for else SLIGHT,
         lambda spec: replace(spec, tolerations=(*spec.tolerations, added)),
     )
 
@@ -153,15 +157,15 @@ def _selector(key: str, wanted: str, present: str | None) -> Edit:
         return replace(spec, node_selector=others if present is None else others | {key: present})
 
     if present is None:
-        return Edit("NodeSelector", f"remove {key}={wanted} from the nodeSelector", _MARKED, edit)
-    return Edit("NodeSelector", f"change the nodeSelector {key} from {wanted} to {present}", _SLIGHT, edit)
+        return Edit("NodeSelector", f"remove {key}={wanted} from the nodeSelector", MARKED, edit)
+    return Edit("NodeSelector", f"change the nodeSelector {key} from {wanted} to {present}", SLIGHT, edit)
 
 
 def _without_port(number: int) -> Edit:
     def edit(container: Container) -> Container:
         return replace(container, ports=tuple(each for each in container.ports if each.host_port != number))
 
-    return Edit("HostPort", f"remove hostPort {number}", _MARKED, lambda spec: with_containers(spec, edit))
+    return Edit("HostPort", f"remove hostPort {number}", MARKED, lambda spec: with_containers(spec, edit))
 
 
 def _soft_spread(key: str) -> Edit:
@@ -173,7 +177,7 @@ def _soft_spread(key: str) -> Edit:
     return Edit(
         "TopologySpread",
         f"set whenUnsatisfiable: ScheduleAnyway on the spread over {key}",
-        _MARKED,
+        MARKED,
         lambda spec: replace(
             spec, topology_spread_constraints=tuple(map(soften, spec.topology_spread_constraints))
         ),
@@ -185,4 +189,4 @@ def _without_required(kind: str, side: str) -> Edit:
         kept = {name: value for name, value in spec.affinity.get(side, {}).items() if name != _REQUIRED}
         return replace(spec, affinity=spec.affinity | {side: kept})
 
-    return Edit(kind, f"make the required {side} a preferred one", _GRAVE, edit)
+    return Edit(kind, f"make the required {side} a preferred one", GRAVE, edit)

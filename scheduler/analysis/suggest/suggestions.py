@@ -15,14 +15,17 @@ import msgspec
 from scheduler.analysis.node_verdicts import Group
 from scheduler.analysis.rehearsal import offline_engine, respecify, seeded, try_gang
 from scheduler.analysis.shared_shortfalls import shortfalls
+from scheduler.analysis.suggest.claims import FEWER_DEVICES, claim_edits, edited_claims
 from scheduler.analysis.suggest.edits import RAISE, Edit, edits_for, raised_limits
 from scheduler.analysis.suggest.rounding import rounded_down
 from scheduler.analysis.suggest.sizes import Cap, added_limit, least_caps, removed_cpu_limit, step_of
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.devices.store import CLAIM
 from scheduler.engine.engine import Engine
 from scheduler.model.pod import PodSpec
 from scheduler.model.policy import MissingLimits
 from scheduler.model.record import PodRecord
+from scheduler.rules.devices import filter as devices
 from scheduler.rules.policy import cpu_hardcap
 
 Step = Edit | Cap
@@ -79,6 +82,8 @@ def for_pod(engine: Engine, pod: PodRecord, groups: list[Group]) -> list[Suggest
     for group in groups[:_MAX_GROUPS]:
         fits_there = partial(fits, slot=cluster.slots.index[group.nodes[0]])
         offers = [tuple(_edits(cluster, pod, group, relabel=each)) for each in (False, True)]
+        # Fewer devices and other devices are two remedies, and either may do alone.
+        offers += [tuple(each for each in offers[0] if each.kind != FEWER_DEVICES)]
         for edits in dict.fromkeys([*offers, *((*each, *raises) for each in offers)]):
             steps = [*caps, *edits]
             if fits_there(steps):
@@ -141,6 +146,8 @@ def _raises(cluster: Cluster, pods: list[PodRecord], need: int, *, largest: bool
 def _edits(cluster: Cluster, pod: PodRecord, group: Group, *, relabel: bool = False) -> Iterator[Edit]:
     node = cluster.nodes.records[cluster.slots.index[group.nodes[0]]]
     yield from edits_for(pod, node, group.reasons, relabel=relabel)
+    if devices.REASON in group.reasons:
+        yield from claim_edits(cluster, pod, cluster.slots.index[node.name])
     if cpu_hardcap.REASON in group.reasons:
         yield removed_cpu_limit()
     strict = [each for each in cluster.policy.node_pools if each.missing_limits is MissingLimits.REFUSE]
@@ -223,6 +230,12 @@ def _changed(engine: Engine, pods: list[PodRecord], steps: Sequence[Step]) -> It
                 cluster.put_node(
                     step.node, step.of_node(cluster.nodes.records[cluster.slots.index[step.node]])
                 )
+            if isinstance(step, Edit) and step.claim:
+                claims = {each.key: each for pod in pods for each in edited_claims(cluster, pod, step)}
+                for key, claim in claims.items():
+                    cluster.put_device_object(
+                        CLAIM, key, dataclasses.replace(claim, ask=step.of_ask(claim.ask))
+                    )
         yield engine
 
 

@@ -17,10 +17,10 @@ from scheduler.cache.devices.use import Use
 from scheduler.cache.devices.work import Work
 from scheduler.cache.memo import Memo
 from scheduler.cache.shared_use import SharedUse
-from scheduler.model.devices.asks import Option, ask_of
+from scheduler.model.devices.asks import Option, ask_of, first_asked
 from scheduler.model.devices.capacity import Consumed
 from scheduler.model.devices.claims import Allocation, Claim, Consumer, Grant, ResourceClaim
-from scheduler.model.devices.classes import DeviceClass, DeviceTaintRule, counted_as
+from scheduler.model.devices.classes import DeviceClass, DeviceTaintRule
 from scheduler.model.devices.slices import Device, ResourceSlice, SliceRecord
 from scheduler.model.meta import Amounts, Object
 from scheduler.model.record import PodRecord
@@ -207,12 +207,8 @@ class Devices(Allocator[Choices]):
         return self.first_asked(pod)
 
     def first_asked(self, pod: PodRecord) -> Amounts:
-        """By class, as if each request got its first option. One for `All` counts as one."""
-        asked: Counter[str] = Counter()
-        for key in {each.key for each in pod.claims} & self.claims.keys():
-            for option, *_ in self.claims[key].ask.requests:
-                asked[counted_as(option.class_name)] += 0 if option.is_admin else option.count_or_all or 1
-        return +asked
+        keys = {each.key for each in pod.claims} & self.claims.keys()
+        return sum((first_asked(self.claims[key].ask) for key in keys), Counter[str]())
 
     def consumer_changed(self, pod: PodRecord) -> None:
         for key in self.reserved[pod.uid]:

@@ -15,6 +15,7 @@ from scheduler.engine.eviction.harm import harm_of
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.gangs.domains import Domain, promising_domains
 from scheduler.engine.gangs.exhaustive import Exhaustive
+from scheduler.engine.gangs.sharing import Sharing, ways_to_share
 from scheduler.engine.gangs.victims import Searcher, VictimFinder, take_away
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.likeness import likeness, likenesses
@@ -30,7 +31,7 @@ class _Strategy(NamedTuple):
     members: list[PodRecord]
     choose: Callable[[Evaluation, Mask], int | None] | None = None
     """Picks one of the given nodes. None chooses as for a lone pod."""
-    domain: Domain | None = None
+    domain: Domain | Sharing | None = None
 
 
 class Arranger:
@@ -125,6 +126,8 @@ class Arranger:
             choices = {kind: int(self._evaluate(pod).feasible.sum()) for kind, pod in examples.items()}
             yield _Strategy(sorted(members, key=lambda pod: choices[kinds[pod]]), self._tightest)
             yield _Strategy(members[::-1], self._tightest)
+        for sharing in ways_to_share(cluster, self.profile, members, searcher):
+            yield _Strategy(members, self._highest, sharing)
         # Members that must be together go wherever the first does, so each place for it gets a turn.
         if leader := next((each for each in members if each.shape.constraints.affinity), None):
             evaluation = Evaluation(cluster, leader, self.profile.node_local)

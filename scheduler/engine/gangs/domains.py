@@ -40,8 +40,8 @@ def promising_domains(leader: Evaluation, need: int, removable: Removable | None
         usable = usable | leader.resolvable
         for slot in (usable & removable.hosts).nonzero()[0].tolist():
             leavers[slot] = list(removable.on(cluster, slot))
-    now = label.domain_sums(_copies(leader, leader.feasible, need, {}))
-    ever = label.domain_sums(_copies(leader, usable, need, leavers))
+    now = label.domain_sums(copies_of(leader, leader.feasible, need, {}))
+    ever = label.domain_sums(copies_of(leader, usable, need, leavers))
     dearest = np.full(label.size, -np.inf)
     tops = [max((pod.priority for pod in pods), default=-np.inf) for pods in leavers.values()]
     np.maximum.at(dearest, label.numbers[list(leavers)], tops)
@@ -51,7 +51,7 @@ def promising_domains(leader: Evaluation, need: int, removable: Removable | None
         yield Domain(label.numbers == number, term, cluster.workloads.labels_of(leader.pod.namespace))
 
 
-def _copies(evaluation: Evaluation, usable: Mask, most: int, leavers: dict[int, list[PodRecord]]) -> Vector:
+def copies_of(evaluation: Evaluation, usable: Mask, most: int, leavers: dict[int, list[PodRecord]]) -> Vector:
     """About how many such pods each node could take."""
     copies = usable * float(most)
     for _, check in evaluation.checks:

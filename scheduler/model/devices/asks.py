@@ -1,12 +1,13 @@
 """An ask is what a claim's spec requests. Claims from one template share one."""
 
+from collections import Counter
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
 from scheduler.model.devices.capacity import Consumed
-from scheduler.model.devices.classes import WrittenSelector, expressions
+from scheduler.model.devices.classes import WrittenSelector, counted_as, expressions
 from scheduler.model.meta import Quantities, Wire
 from scheduler.model.node import Toleration
 from scheduler.model.quantity import QuantityError, milli
@@ -90,6 +91,14 @@ class Ask(NamedTuple):
     @property
     def options(self) -> list[Option]:
         return [option for options in self.requests for option in options]
+
+
+def first_asked(ask: Ask) -> Counter[str]:
+    """By class, as if each request got its first option. One for `All` counts as one."""
+    asked: Counter[str] = Counter()
+    for option in (options[0] for options in ask.requests if not options[0].is_admin):
+        asked[counted_as(option.class_name)] += option.count_or_all or 1
+    return asked
 
 
 def ask_of(written: WrittenAsk) -> Ask:

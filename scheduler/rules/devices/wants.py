@@ -1,7 +1,7 @@
 """What one pod still needs of devices."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
@@ -84,13 +84,13 @@ class Wants:
                     )
 
 
-def most_wanted(cluster: Cluster, pods: Iterable[PodRecord]) -> Counter[str]:
+def most_wanted(cluster: Cluster, pods: Iterable[PodRecord], without: Collection[str] = ()) -> Counter[str]:
     """By class, the most devices that these waiting pods could add. A claim that they share counts once."""
     claims: dict[str, Claim] = {}
     for pod in filter(cluster.devices.needs, pods):
         wants = Wants(cluster, pod)
         further = None if wants.made else extended.claim_for(cluster, pod, extended.supplied(cluster, pod))
-        claims |= {each.key: each for each in (*wants.open, further) if each}
+        claims |= {each.key: each for each in (*wants.open, further) if each and each.key not in without}
     wanted: Counter[str] = Counter()
     for options in (options for claim in claims.values() for options in claim.ask.requests):
         most: Counter[str] = Counter()

@@ -15,7 +15,7 @@ async def summary(source: Source, choice: MapChoice, find: str) -> Json:
     cluster, prefix, text = source.cluster, source.prefix, find.strip().lower()
     waiting = [pod async for pod in paced(list(source.engine.queue.entries)) if pod.key.startswith(prefix)]
     found = await finding.find(cluster, text, prefix) if text else None
-    rows = await waiting_rows([pod for pod in waiting if pod in found.pods] if found else waiting)
+    rows = await waiting_rows(cluster, [pod for pod in waiting if pod in found.pods] if found else waiting)
     # The rest is read in one go, so that its figures agree.
     gangs = found.gangs if found else set()
     return {

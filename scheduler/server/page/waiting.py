@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 
 from scheduler.analysis.plan.snapshot import workload_of
+from scheduler.analysis.requests import requests_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import Gang, GangError, gang_key, stated_minimum
 from scheduler.engine.decisions import GATED
 from scheduler.kube.pacing import paced
 from scheduler.model import figures
-from scheduler.model.record import PodRecord, total_requests
+from scheduler.model.record import PodRecord
 from scheduler.server.page.gauges import Json
 
 LONGEST_LIST = 100
@@ -20,7 +21,7 @@ def reported_reason(pod: PodRecord) -> str:
     return GATED if pod.gated else pod.unscheduled.reason if pod.unscheduled else ""
 
 
-async def waiting_rows(pods: list[PodRecord]) -> Json:
+async def waiting_rows(cluster: Cluster, pods: list[PodRecord]) -> Json:
     """Replicas that wait alike are one row, and so is a gang. It opens the first of them."""
     alike: dict[Hashable, list[PodRecord]] = {}
     async for pod in paced(pods):
@@ -29,13 +30,13 @@ async def waiting_rows(pods: list[PodRecord]) -> Json:
     rows = heapq.nsmallest(
         LONGEST_LIST, alike.values(), key=lambda each: (-each[0].priority, figures.by_number(each[0].key))
     )
-    return {"rows": [_waiting_row(each) for each in rows], "more": len(alike) - len(rows)}
+    return {"rows": [_waiting_row(cluster, each) for each in rows], "more": len(alike) - len(rows)}
 
 
-def _waiting_row(pods: list[PodRecord]) -> Json:
+def _waiting_row(cluster: Cluster, pods: list[PodRecord]) -> Json:
     first = min(pods, key=lambda pod: pod.key)
     gang = gang_key(first)
-    requests = figures.requested(total_requests(pods if gang else [first]))
+    requests = figures.requested(requests_of(cluster, pods if gang else [first]))
     return {
         "pod": first.key,
         "count": len(pods),
@@ -75,6 +76,6 @@ def _gang_row(cluster: Cluster, gang: Gang, gated: list[PodRecord]) -> Json:
         "started": gang.started(minimum or 0),
         "waiting": len(gang.waiting),
         "gated": len(gated),
-        "requests": figures.requested(total_requests([*gang.waiting, *gang.placed, *gated])),
+        "requests": figures.requested(requests_of(cluster, [*gang.waiting, *gang.placed, *gated])),
         "pod": min(pod.key for pod in gang.waiting or gated or gang.placed),
     }

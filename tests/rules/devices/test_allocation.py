@@ -13,6 +13,7 @@ from tests.support.devices import (
     device,
     device_class,
     gpus,
+    in_rack,
     option,
     resource_slice,
     running,
@@ -46,11 +47,6 @@ def shareable(**policy):
 
 def memory(amount):
     return option(capacity={"memory": amount})
-
-
-def in_rack(name):
-    rack = {"key": "rack", "operator": "In", "values": [name]}
-    return {"nodeSelector": {"nodeSelectorTerms": [{"matchExpressions": [rack]}]}}
 
 
 GIVEN = {
@@ -187,7 +183,7 @@ WAITS = {
     ),
     "a selector that errs, though another node fits": (
         [on_a(MIXED), resource_slice("b", 1), *asking("p", option(1, f'{MODEL} == "T4"'))],
-        'running "DynamicResources" filter plugin: claim default/p: selector #0: CEL runtime error: no such key',
+        'running "DynamicResources" filter plugin: claim default/p: selector #0: CEL runtime error',
     ),
     "a function that Loadline lacks": ([on_a(1), *asking("p", option(1, 'isURL("x")'))], "isURL"),
     "a mode from a newer Kubernetes": (

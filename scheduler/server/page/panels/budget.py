@@ -3,6 +3,7 @@
 import heapq
 
 from scheduler.analysis.overview import loads
+from scheduler.analysis.requests import request_of
 from scheduler.analysis.shared_shortfalls import shortfalls
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import Gang
@@ -30,20 +31,20 @@ async def budget_panel(source: Source, name: str) -> Json | None:
     waiting: list[PodRecord] = []
     async for pod in paced(list(cluster.pods.values())):
         if (namespaces is None or pod.namespace in namespaces) and pod.key.startswith(source.prefix):
-            if pod.placed and fullest in pod.demand.requests:
+            if pod.placed and request_of(cluster, pod, fullest):
                 users.append(pod)
             elif pod in source.engine.queue.entries:
                 waiting.append(pod)
     held = await _held(cluster, waiting, name)
-    largest = heapq.nlargest(_LARGEST_USERS, users, key=lambda pod: pod.demand.requests.get(fullest, 0))
+    largest = heapq.nlargest(_LARGEST_USERS, users, key=lambda pod: request_of(cluster, pod, fullest))
     return {
         "limits": list(map(shared_gauge, limits)),
         "namespaces": None if namespaces is None else sorted(namespaces),
         "only": source.namespace,
         "label": label_of(fullest),
-        "users": [[pod.key, figures.figure(fullest, pod.demand.requests.get(fullest, 0))] for pod in largest],
+        "users": [[pod.key, figures.figure(fullest, request_of(cluster, pod, fullest))] for pod in largest],
         "otherUsers": len(users) - len(largest),
-        "held": await waiting_rows(held),
+        "held": await waiting_rows(cluster, held),
     }
 
 

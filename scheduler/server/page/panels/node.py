@@ -1,6 +1,7 @@
 """A node with its pods."""
 
 from scheduler.analysis.overview import loads
+from scheduler.analysis.requests import request_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.gangs import gang_key
 from scheduler.model import figures
@@ -26,7 +27,7 @@ def node_panel(cluster: Cluster, name: str, resource: str) -> Json | None:
         "labels": [f"{key}={value}" for key, value in record.labels.items()],
         "taints": [str(each) for each in record.taints],
         "label": label_of(resource),
-        "pods": [_pod_row(each, resource) for each in pods],
+        "pods": [_pod_row(cluster, each, resource) for each in pods],
     }
 
 
@@ -43,9 +44,9 @@ def _load(resource: str, load: loads.Load) -> Json:
     }
 
 
-def _pod_row(pod: PodRecord, resource: str) -> Json:
+def _pod_row(cluster: Cluster, pod: PodRecord, resource: str) -> Json:
     demand = pod.demand
-    request = demand.requests.get(resource, 0)
+    request = request_of(cluster, pod, resource)
     limit = demand.limits.get(resource, request)
     is_open, is_capped = resource in demand.unbounded, resource in demand.capped
     notes = {
