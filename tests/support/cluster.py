@@ -4,6 +4,7 @@ import subprocess
 
 from scheduler.sandbox.api import Api, ApiError
 from scheduler.sandbox.binaries import program
+from tests.support.admission import dry_run
 from tests.support.objects import pod
 from tests.support.waiting import wait_until
 
@@ -17,6 +18,10 @@ class Cluster(Api):
         self.kubeconfig = plane.kubeconfig
 
     def create(self, obj):
+        if obj["kind"] in ("LimitRange", "ResourceQuota"):
+            # While its cache shows none, admission asks etcd and keeps the answer for 30 s, even past a
+            # deletion. So have it ask now, while the answer is "none".
+            dry_run(self, pod("trial", namespace=obj["metadata"].get("namespace", "default")))
         created = super().create(obj)
         if obj["kind"] == "PriorityClass":
             # Admission reads a cache, which may lack the class, or hold an earlier test's of that name.
