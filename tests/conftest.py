@@ -9,6 +9,7 @@ from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.kubelet import Kubelet
 from scheduler.sandbox.workspace import Workspace
 from tests.support.cluster import Cluster
+from tests.support.forking import Forker
 from tests.support.loadline import Loadline
 from tests.support.wipe import Wiper
 
@@ -111,8 +112,14 @@ def _stopped_afterwards(starter):
         yield start
 
 
+@pytest.fixture(scope="session")
+def forker():
+    with Workspace() as workspace:
+        yield Forker(workspace)
+
+
 @pytest.fixture
-def loadline(cluster_under_test):
+def loadline(cluster_under_test, forker):
     """Starts `loadline run` with the given flags. A traceback in its log fails the test."""
     started = []
     with Workspace() as workspace:
@@ -121,7 +128,7 @@ def loadline(cluster_under_test):
             """`kubeconfig=False` leaves that flag out."""
             if kubeconfig is None:
                 kubeconfig = cluster_under_test.kubeconfig
-            started.append(Loadline(workspace, kubeconfig, *flags, **options))
+            started.append(Loadline(workspace, kubeconfig, *flags, forker=forker, **options))
             return started[-1].wait_ready() if ready else started[-1]
 
         yield start

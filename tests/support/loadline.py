@@ -11,8 +11,11 @@ LOADLINE = (sys.executable, "-m", "scheduler")
 
 
 class Loadline:
-    def __init__(self, workspace, kubeconfig, *flags, env=None, tls=None, command=LOADLINE):
-        """`tls` is the SSL context with which to probe a listener that speaks HTTPS."""
+    def __init__(self, workspace, kubeconfig, *flags, env=None, tls=None, command=None, forker=None):
+        """`tls` is the SSL context with which to probe a listener that speaks HTTPS.
+
+        With an `env` or a `command` it starts afresh, whatever the `forker`.
+        """
         self.port = workspace.reserve_port()
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"{'https' if tls else 'http'}://{self.address}"
@@ -20,7 +23,10 @@ class Loadline:
         arguments = [f"--listen={self.address}", *map(str, flags)]
         if kubeconfig:
             arguments.insert(0, f"--kubeconfig={kubeconfig}")
-        self.process = workspace.start("loadline", [*command, "run", *arguments], env=env)
+        if forker and not (env or command):
+            self.process = forker.start("loadline", ["run", *arguments], workspace.folder)
+        else:
+            self.process = workspace.start("loadline", [*(command or LOADLINE), "run", *arguments], env=env)
         self.pid = self.process.pid
 
     def request(self, method, path, **options):
