@@ -1,5 +1,6 @@
 """Fixtures for tests that need a real control plane. docs/development.md lists them."""
 
+import gc
 import os
 from contextlib import ExitStack, closing
 
@@ -13,7 +14,8 @@ from tests.support.forking import Forker
 from tests.support.loadline import Loadline
 from tests.support.wipe import Wiper
 
-# The suite is short of CPU and not of memory, so the servers collect garbage less often.
+# The suite is short of CPU and not of memory, so it and its servers collect garbage less often.
+gc.set_threshold(50_000, 20, 100)
 os.environ.setdefault("GOGC", "300")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
