@@ -4,10 +4,11 @@ INSTALLED := .venv/installed
 
 .PHONY: test lint demo bench parity soak clean
 
-# Most tests wait on a control plane, so three workers keep two cores busy.
+# Most tests wait on a control plane, so four workers keep two cores busy.
+# tests/support/order.py sets the order.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q scheduler
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -12,12 +12,19 @@ from scheduler.sandbox.workspace import Workspace
 from tests.support.cluster import Cluster
 from tests.support.forking import Forker
 from tests.support.loadline import Loadline
+from tests.support.order import longest_first
 from tests.support.wipe import Wiper
 
 # The suite is short of CPU and not of memory, so it and its servers collect garbage less often.
 gc.set_threshold(50_000, 20, 100)
 os.environ.setdefault("GOGC", "300")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        items[:] = longest_first(items)
 
 
 @pytest.fixture(scope="session")
