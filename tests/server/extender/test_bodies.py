@@ -1,7 +1,9 @@
 """Reading kube-scheduler's calls: tables of good and bad bodies, and a seeded fuzz."""
 
+import gc
 import json
 import random
+import warnings
 
 import msgspec
 import pytest
@@ -217,6 +219,13 @@ def answer(desk, call):
     assert sorted(set(call.names)) == sorted(set(judged))
     assert all(0 <= score <= 10 for score in scores)
     return wire.filter_reply(call, filtered), wire.prioritize_reply(call, scores)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_earlier_garbage():
+    """A socket that another file left open would warn when collected, and fail the test below."""
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        gc.collect()
 
 
 @pytest.mark.filterwarnings("error")
