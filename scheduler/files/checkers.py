@@ -32,8 +32,8 @@ Checker = Callable[[Any, Path, Findings], Any]
 # Found in the wrong place, one of these was indented wrongly, and ignoring it would change the answer.
 _SCHEDULING_NAMES = """affinity allocatable containers cpu hostNetwork initContainers limits memory
     nodeAffinity nodeName nodeSelector overhead parallelism podAffinity podAntiAffinity priorityClassName
-    replicas requests resources runtimeClassName schedulerName schedulingGates taints tolerations
-    topologySpreadConstraints unschedulable"""
+    replicas requests resourceClaims resources runtimeClassName schedulerName schedulingGates taints
+    tolerations topologySpreadConstraints unschedulable"""
 _SCHEDULING_FIELDS = frozenset(_SCHEDULING_NAMES.split())
 _MISPLACED = "does not belong here. Check its indentation"
 _field_names: set[str] = set()
@@ -185,6 +185,31 @@ def list_of(checker: Checker) -> Checker:
     return check
 
 
+def map_of(checker: Checker) -> Checker:
+    def check(value: Any, path: Path, findings: Findings) -> dict[str, Any]:
+        return {
+            text(key, path, findings): checker(item, (path, key), findings)
+            for key, item in mapping(value, path, findings).items()
+        }
+
+    return check
+
+
+def with_one_of(names: str, checker: Checker) -> Checker:
+    """A record that has exactly one of some fields."""
+    choices = names.split()
+
+    def check(value: Any, path: Path, findings: Findings) -> Any:
+        tidy = checker(value, path, findings)
+        found = [name for name in choices if tidy.get(name)]
+        if len(found) != 1 and not findings.stored:
+            has = " and ".join(found) or "none"
+            raise FieldError(path, f"needs exactly one of {', '.join(choices)}, and has {has}")
+        return tidy
+
+    return check
+
+
 def unread(value: Any, path: Path, findings: Findings) -> Any:
     """A field that changes no answer, unless it has swallowed one that does."""
     findings.unread.add(path)
@@ -240,7 +265,8 @@ def _judge_unknown(
     name: str, siblings: dict[str, Any], known: Iterable[str], growing: bool, path: Path, findings: Findings
 ) -> None:
     at = (path, text(name, path, findings))
-    if name in _SCHEDULING_FIELDS or (name in _field_names and not findings.stored):
+    is_misplaced = name in _field_names and not findings.stored and not _likely_parent(name, siblings)
+    if name in _SCHEDULING_FIELDS or is_misplaced:
         hint = nearest(name, known)
         raise FieldError(at, _MISPLACED + (f", or did you mean {hint}?" if hint else ""))
     match = nearest(name, known)

@@ -163,7 +163,7 @@ def _kind_read(where: str, body: Body) -> str | None:
             hint = f"Is {match!r} meant to be it?" if match else "Check the indentation and the --- lines."
             raise UserError(f"{where}: {name}: is missing, so this is not a Kubernetes object. {hint}")
     kind, api_version = body["kind"], body["apiVersion"]
-    if kind in SCHEMAS and api_version in (SCHEMAS[kind].api_version, SCHEMAS[kind].older_version):
+    if kind in SCHEMAS and api_version in (SCHEMAS[kind].api_version, *SCHEMAS[kind].alike_versions):
         return str(kind)
     if custom := custom_kind(api_version, kind):
         return custom

@@ -17,6 +17,7 @@ from scheduler.files.checkers import (
     record,
     text,
     text_map,
+    with_one_of,
 )
 from scheduler.model import quantity
 
@@ -130,7 +131,9 @@ def _toleration(value: Any, path: Path, findings: Findings) -> Any:
 
 
 TOLERATIONS = list_of(_toleration)
-_RESOURCE_FIELDS = record(requests=AMOUNTS, limits=AMOUNTS, claims=anything)
+_RESOURCE_FIELDS = record(
+    requests=AMOUNTS, limits=AMOUNTS, claims=list_of(record(name=text, request=text, needs="name"))
+)
 
 
 def _checked_resources(value: Any, path: Path, findings: Findings) -> Any:
@@ -214,7 +217,11 @@ _VOLUME = record(
     growing=True,
 )
 
-POD_SPEC = record(
+_DEVICE_CLAIM = with_one_of(
+    "resourceClaimName resourceClaimTemplateName",
+    record(name=text, resourceClaimName=text, resourceClaimTemplateName=text, needs="name"),
+)
+_POD_FIELDS = record(
     containers=list_of(CONTAINER),
     initContainers=list_of(CONTAINER),
     ephemeralContainers=anything,
@@ -233,7 +240,7 @@ POD_SPEC = record(
     runtimeClassName=text,
     schedulerName=text,
     schedulingGates=list_of(record(name=text, needs="name")),
-    resourceClaims=list_of(record(name=text, resourceClaimName=text, resourceClaimTemplateName=text)),
+    resourceClaims=list_of(_DEVICE_CLAIM),
     volumes=list_of(_VOLUME),
     **passed_on("schedulingGroup workloadRef"),
     also="""automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
@@ -243,4 +250,19 @@ POD_SPEC = record(
     needs="containers",
     growing=True,
 )
+
+
+def _pod_spec(value: Any, path: Path, findings: Findings) -> Any:
+    """A pod that had lost its `resourceClaims` would fit with no devices."""
+    tidy = _POD_FIELDS(value, path, findings)
+    for group in ("containers", "initContainers"):
+        for index, container in enumerate(tidy.get(group, ())):
+            for claim in container.get("resources", {}).get("claims", ()):
+                if all(each["name"] != claim["name"] for each in tidy.get("resourceClaims", ())):
+                    at = ((((path, group), index), "resources"), "claims")
+                    raise FieldError(at, f"{claim['name'][:60]!r} is not among the pod's resourceClaims")
+    return tidy
+
+
+POD_SPEC: Checker = _pod_spec
 POD_TEMPLATE = record(metadata=METADATA, spec=POD_SPEC, needs="spec")

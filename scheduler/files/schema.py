@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+from scheduler.files import device_schema as device
 from scheduler.files import pod_schema as pod
 from scheduler.files.checkers import (
     Checker,
@@ -30,7 +31,8 @@ class Schema(NamedTuple):
     api_version: str
     namespaced: bool
     checker: Checker
-    older_version: str = ""
+    alike_versions: tuple[str, ...] = ()
+    """Those that are read in the same way."""
 
 
 def _kind(api_version: str, *, namespaced: bool, needs: str = "", **fields: Any) -> Schema:
@@ -40,6 +42,12 @@ def _kind(api_version: str, *, namespaced: bool, needs: str = "", **fields: Any)
 
 def _workload(api_version: str, spec: Checker) -> Schema:
     return _kind(api_version, namespaced=True, needs="spec", spec=spec)
+
+
+def _of_devices(spec: Checker, *, namespaced: bool, version: str = "v1") -> Schema:
+    """v1beta1 nests its fields in another way."""
+    schema = _kind(f"resource.k8s.io/{version}", namespaced=namespaced, needs="spec", spec=spec)
+    return schema._replace(alike_versions=("resource.k8s.io/v1beta2", "resource.k8s.io/v1"))
 
 
 def _templated(also: str, **fields: Any) -> Checker:
@@ -214,6 +222,11 @@ SCHEMAS = {
         nodeTopology=LABEL_SELECTOR,
         storageClassName=text,
     ),
+    "DeviceClass": _of_devices(device.CLASS_SPEC, namespaced=False),
+    "ResourceSlice": _of_devices(device.SLICE_SPEC, namespaced=False),
+    "ResourceClaim": _of_devices(device.CLAIM_SPEC, namespaced=True),
+    "ResourceClaimTemplate": _of_devices(device.TEMPLATE_SPEC, namespaced=True),
+    "DeviceTaintRule": _of_devices(device.TAINT_RULE_SPEC, namespaced=False, version="v1alpha3"),
     "PodDisruptionBudget": _kind(
         "policy/v1",
         namespaced=True,
@@ -235,7 +248,7 @@ SCHEMAS = {
             needs="scaleTargetRef maxReplicas",
             growing=True,
         ),
-    )._replace(older_version="autoscaling/v1"),
+    )._replace(alike_versions=("autoscaling/v1",)),
     "ScaledObject": _workload(
         "keda.sh/v1alpha1",
         record(

@@ -294,7 +294,8 @@ def test_every_kind_and_field_that_the_api_server_knows_passes(module_cluster, r
             return 1
         schema = types.get(reference, schema)
         if "properties" in schema:
-            return {key: filled(each, key) for key, each in schema["properties"].items()}
+            fields = schema["properties"].items()
+            return {key: filled(each, key) for key, each in fields if key != "resourceClaimTemplateName"}
         if "additionalProperties" in schema:
             return {
                 "cpu" if name in ("default", "max") else "a.example/b": filled(schema["additionalProperties"])
@@ -317,11 +318,13 @@ def test_every_kind_and_field_that_the_api_server_knows_passes(module_cluster, r
                 assert read(identity).objects == []
                 continue
             body = filled(schema) | identity
-            del body["metadata"]["resourceVersion"]
+            # Only a saved object may have every one of some fields that exclude each other.
+            if gvk["group"] != "resource.k8s.io":
+                del body["metadata"]["resourceVersion"]
             found = read(body)
             assert found.warnings == []
             read_kinds |= {each.kind for each in found.objects}
-    assert read_kinds == SCHEMAS.keys() - {"PodGroup", "ScaledObject", "SchedulingPolicy"}
+    assert read_kinds == SCHEMAS.keys() - {"DeviceTaintRule", "PodGroup", "ScaledObject", "SchedulingPolicy"}
 
 
 SAMPLE_TEXT = {"restartPolicy": "Always"}

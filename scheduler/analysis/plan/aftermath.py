@@ -5,9 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
+from scheduler.analysis.plan.device_claims import DeviceClaims, cleared
+from scheduler.analysis.plan.device_use import reserved
 from scheduler.analysis.plan.planner import Placement
-from scheduler.analysis.plan.snapshot import Snapshot
+from scheduler.analysis.plan.snapshot import Snapshot, engine_of
 from scheduler.cache.storage.store import claim_keys
+from scheduler.model.devices.slices import ResourceSlice
 from scheduler.model.meta import Amounts, Object
 from scheduler.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node, NodeSelector, NodeSelectorTerm
 from scheduler.model.quantity import PODS, amount
@@ -22,6 +25,7 @@ from scheduler.model.storage import (
     bound_together,
     provisioned,
 )
+from scheduler.rules.devices.tally import class_resources, tally_of
 
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 _LOCAL = re.compile(r"local|lvm|zfs|hostpath")
@@ -36,7 +40,7 @@ def with_objects(snapshot: Snapshot, added: Sequence[Object]) -> Snapshot:
 
 
 def after(snapshot: Snapshot, placements: Sequence[Placement]) -> Snapshot:
-    """The placed pods run, and their volumes exist. Those that do not fit are left out."""
+    """The placed pods run, their volumes exist and their devices are taken. The rest are left out."""
     planned = {each.pod.key for each in placements}
     running = [(each.pod.unseen(), each.node) for each in placements if each.node]
     for pod, node in running:
@@ -49,7 +53,19 @@ def after(snapshot: Snapshot, placements: Sequence[Placement]) -> Snapshot:
             *(pod for pod, _ in running),
         ],
         wanted=[],
+        claims=_claims_after(snapshot, placements),
     )
+
+
+def _claims_after(snapshot: Snapshot, placements: Sequence[Placement]) -> DeviceClaims:
+    claims, served = dict(snapshot.claims.by_key), [each for each in placements if each.node and each.devices]
+    for key in claims.keys() & {key for each in placements for key in each.freed}:
+        claims[key] = cleared(claims[key])
+    for each in served:
+        for choice in each.devices:
+            claims[choice.claim.key] = reserved(claims.get(choice.claim.key, choice.claim), choice, each.pod)
+    followed = snapshot.claims.followed.union(each.pod.uid for each in served)
+    return snapshot.claims._replace(by_key=claims, followed=followed)
 
 
 def guessed_volumes(snapshot: Snapshot, placements: Sequence[Placement]) -> int:
@@ -74,7 +90,18 @@ def free(snapshot: Snapshot, placements: Sequence[Placement], gone: Collection[s
     total: Counter[str] = Counter()
     for amounts in left.values():
         total.update({name: max(0, spare) for name, spare in amounts.items()})
+    if ResourceSlice in map(type, snapshot.objects):
+        total.update(_free_devices(after(snapshot, placements), left))
     return dict(sorted(total.items(), key=lambda pair: (pair[0] == PODS, pair[0])))
+
+
+def _free_devices(snapshot: Snapshot, nodes: Collection[str]) -> Amounts:
+    # The claims say all that is needed of the pods.
+    claims = DeviceClaims(snapshot.present_claims())
+    cluster = engine_of(dataclasses.replace(snapshot, existing=[], claims=claims)).cluster
+    slots = [cluster.slots.index[name] for name in nodes]
+    tallies = {name: tally_of(cluster, name) for name in class_resources(cluster)}
+    return {name: int((each.total - each.used)[slots].sum()) for name, each in tallies.items() if each}
 
 
 def _on_nodes(snapshot: Snapshot, placements: Sequence[Placement]) -> Iterator[tuple[PodRecord, str]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler.analysis.plan.device_claims import delete_pod
 from scheduler.analysis.plan.planner import Placement, gang_members_waiting, plan
 from scheduler.analysis.plan.quotas import Quotas
 from scheduler.analysis.plan.snapshot import (
@@ -23,6 +24,8 @@ from scheduler.analysis.plan.snapshot import (
     would_move,
 )
 from scheduler.analysis.rehearsal import rehearsal
+from scheduler.model.devices.slices import ResourceSlice
+from scheduler.model.meta import Object
 from scheduler.model.node import CORDON, UNREACHABLE, Node, NodeSpec
 from scheduler.model.record import PodRecord
 
@@ -44,6 +47,7 @@ def without_nodes(snapshot: Snapshot, gone: Collection[str], *, drained: bool) -
         nodes=[
             _closed(node, drained=drained) if node.metadata.name in gone else node for node in snapshot.nodes
         ],
+        objects=[obj for obj in snapshot.objects if drained or _publisher(obj) not in gone],
         existing=[pod for pod in snapshot.existing if pod.bound_to not in gone or pod.finished],
         wanted=[
             *_moved(pod for pod in snapshot.existing if pod.bound_to in gone),
@@ -86,8 +90,8 @@ def _each_afresh(
     for nodes in domains:
         left = without_nodes(snapshot, [node.metadata.name for node in nodes], drained=False)
         engine = engine_of(dataclasses.replace(left, existing=[pod.unseen() for pod in left.existing]))
-        quotas = Quotas.of(left)
-        yield plan(engine, quotas.admitted(expanded(engine.cluster, left.wanted)), on_decided)
+        wanted = Quotas.of(left).admitted(expanded(engine.cluster, left.wanted))
+        yield plan(engine, wanted, left.claims.templates, on_decided)
 
 
 def _each_in_a_trial(
@@ -98,21 +102,31 @@ def _each_in_a_trial(
     for pod in snapshot.existing:
         if not pod.finished:
             pods_on[pod.bound_to].append(pod)
+    slices_of: dict[str, list[str]] = defaultdict(list)
+    for obj in filter(_publisher, snapshot.objects):
+        slices_of[_publisher(obj)].append(obj.metadata.key)
     members = gang_members_waiting(engine)
     for nodes in domains:
         pods, left = [pod for node in nodes for pod in pods_on[node.metadata.name]], quotas.copy()
         with rehearsal(engine, members) as understudy:
             for pod in pods:
-                understudy.remove("Pod", pod.key)
+                delete_pod(understudy, pod.key)
                 left.count(pod, -1)
             for node in nodes:
                 understudy.observe(_closed(node, drained=False))
-            placements = plan(understudy, left.admitted(_moved(pods)), on_decided)
+                for key in slices_of[node.metadata.name]:
+                    understudy.remove(ResourceSlice.__name__, key)
+            placements = plan(understudy, left.admitted(_moved(pods)), snapshot.claims.templates, on_decided)
         yield placements
 
 
 def _moved(pods: Iterable[PodRecord]) -> Iterator[Wanted]:
     return (Wanted(as_recreated(pod), workload_of(pod), pod.bound_to) for pod in pods if would_move(pod))
+
+
+def _publisher(obj: Object) -> str:
+    """The node that a slice is lost with."""
+    return obj.spec.node_name if isinstance(obj, ResourceSlice) else ""
 
 
 def _closed(node: Node, *, drained: bool) -> Node:

@@ -4,8 +4,10 @@ import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from scheduler.analysis.plan.device_claims import Templates, delete_pod, free, lacking_template, with_claims
 from scheduler.analysis.plan.quotas import EXCEEDED_QUOTA
 from scheduler.analysis.plan.snapshot import Wanted, as_recreated, workload_of
+from scheduler.cache.devices.store import Choice
 from scheduler.cache.storage.store import ClaimAllocation, Storage
 from scheduler.engine.decisions import GATED, Bind, Evict, Wait
 from scheduler.engine.engine import Engine
@@ -24,13 +26,19 @@ class Placement:
     message: str = ""
     claims: tuple[ClaimAllocation, ...] = ()
     """How those of its claims that waited for it are met."""
+    devices: tuple[Choice, ...] = ()
+    freed: tuple[str, ...] = ()
+    """The device claims that stranded it."""
 
 
 def plan(
-    engine: Engine, wanted: Sequence[Wanted], on_decided: Callable[[int], None] = lambda pods: None
+    engine: Engine,
+    wanted: Sequence[Wanted],
+    templates: Templates,
+    on_decided: Callable[[int], None] = lambda pods: None,
 ) -> list[Placement]:
     """One placement for each wanted pod, in their order, and then one for each other pod that moves."""
-    return _Planner(engine, wanted).run(on_decided)
+    return _Planner(engine, wanted, templates).run(on_decided)
 
 
 def gang_members_waiting(engine: Engine) -> list[PodRecord]:
@@ -39,14 +47,14 @@ def gang_members_waiting(engine: Engine) -> list[PodRecord]:
 
 
 class _Planner:
-    def __init__(self, engine: Engine, wanted: Sequence[Wanted]) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, wanted: Sequence[Wanted], templates: Templates) -> None:
+        self._engine, self._templates = engine, templates
         self._placements = [
             Placement(
                 each.pod, each.workload, each.moved_from, reason=EXCEEDED_QUOTA, message=each.over_quota
             )
             if each.over_quota
-            else Placement(engine.observe_pod(each.pod), each.workload, each.moved_from)
+            else Placement(self._create(each.pod), each.workload, each.moved_from)
             for each in wanted
         ]
         self._position = {each.pod.key: index for index, each in enumerate(wanted)}
@@ -75,6 +83,9 @@ class _Planner:
                 self._make_due(position)
         return self._placements
 
+    def _create(self, pod: PodRecord) -> PodRecord:
+        return self._engine.observe_pod(with_claims(self._engine, pod, self._templates))
+
     def _make_due(self, position: int) -> None:
         self._refused.discard(position)
         heapq.heappush(self._due, (-self._placements[position].pod.priority, position))
@@ -90,14 +101,18 @@ class _Planner:
         """A gang's decision settles its other members too, but may leave those beyond its minimum."""
         placement = self._placements[position]
         while placement.node is None and position not in self._refused:
-            evictions = []
+            evictions, stranding = [], list[str]()
             for decision in self._engine.decide_pod(placement.pod):
                 if isinstance(decision, Evict):
                     evictions.append(decision)
                 elif isinstance(decision, Bind) or decision.pod.key in self._position:
                     self._record(decision)
+                    stranding += decision.stranding if isinstance(decision, Wait) else ()
             for eviction in evictions:
                 self._evict(eviction)
+                self._refused.discard(position)
+            if stranding and (freed := tuple(free(self._engine, stranding))):
+                placement.freed += freed
                 self._refused.discard(position)
 
     def _record(self, decision: Bind | Wait) -> None:
@@ -108,20 +123,23 @@ class _Planner:
             placement.node, placement.reason, placement.message = decision.node, "", ""
             if decision.pod.volumes:
                 placement.claims = self._engine.cluster.allocator(Storage).allocations.get(decision.pod, ())
+            choices = self._engine.cluster.devices.allocations.get(decision.pod)
+            placement.devices = choices.of_claims if choices else ()
         else:
             self._refused.add(position)
-            placement.reason, placement.message = decision.reason, decision.message
+            placement.reason = decision.reason
+            placement.message = lacking_template(decision.pod, self._templates) or decision.message
 
     def _evict(self, eviction: Evict) -> None:
         victim = eviction.victim
-        self._engine.remove("Pod", victim.key)
+        delete_pod(self._engine, victim.key)
         if victim.terminating:
             return
         position = self._position_of(victim)
         placement = self._placements[position]
         if victim.bound_to:
             placement.moved_from, placement.preempted_by = eviction.node, eviction.preemptor.key
-        placement.pod, placement.node = self._engine.observe_pod(as_recreated(victim)), None
+        placement.pod, placement.node = self._create(as_recreated(victim)), None
         self._make_due(position)
 
     def _position_of(self, pod: PodRecord) -> int:

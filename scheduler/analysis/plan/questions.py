@@ -70,6 +70,7 @@ class Answer(NamedTuple):
 
 
 def answer(question: Question, snapshot: Snapshot, progress: ShowsProgress) -> Answer:
+    snapshot = dataclasses.replace(snapshot, claims=snapshot.claims.caught_up(snapshot.existing))
     snapshot = with_pending(snapshot) if question.pending else snapshot
     snapshot = dataclasses.replace(snapshot, wanted=list(daemons_kept_off(snapshot.wanted, question.lost)))
     if question.drained:
@@ -116,6 +117,7 @@ def _as_planned(
         existing=[pod for pod in first.existing if pod.key not in planned and pod.bound_to not in gone],
         wanted=[Wanted(each.pod, each.workload) for each in placements],
         replaced=[pod for pod in first.replaced if pod.bound_to not in gone],
+        claims=first.claims,
     )
 
 
@@ -141,10 +143,10 @@ class _Stages:
         wanted = quotas.admitted(expanded(engine.cluster, snapshot.wanted))
         if not self._question.types:
             with self._progress("Placing pods", len(wanted)) as advance:
-                return snapshot, plan(engine, wanted, advance)
+                return snapshot, plan(engine, wanted, snapshot.claims.templates, advance)
         find = search.cheapest_mix if self._question.packs else search.fewest_for_scheduler
         with self._progress("Choosing nodes", None) as advance:
-            growth = find(Trials(engine, wanted, advance), self._question.types)
+            growth = find(Trials(engine, wanted, snapshot.claims.templates, advance), self._question.types)
         for each in growth.answer.add_ons:
             if refusal := quotas.admit(each.pod):
                 each.node, each.reason, each.message = None, EXCEEDED_QUOTA, refusal

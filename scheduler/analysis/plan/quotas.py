@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from scheduler.analysis.plan.device_claims import DeviceClaims
+from scheduler.analysis.plan.device_quotas import ClaimBook, use_of_device_claim
 from scheduler.analysis.plan.snapshot import Snapshot, Wanted
 from scheduler.cache.storage.store import claim_keys
 from scheduler.model import quantity
 from scheduler.model.demand import pod_limits
+from scheduler.model.devices.claims import Claim
 from scheduler.model.meta import Amounts, Object, Quantities
 from scheduler.model.qos import QosClass, qos_class
 from scheduler.model.quantity import CPU, MEMORY, PODS
@@ -32,7 +35,11 @@ _MUST_BE_STATED = {
 
 class Quotas:
     def __init__(
-        self, quotas: Sequence[ResourceQuota], pods: Iterable[PodRecord], objects: Iterable[Object]
+        self,
+        quotas: Sequence[ResourceQuota],
+        pods: Iterable[PodRecord],
+        objects: Sequence[Object],
+        claims: DeviceClaims,
     ) -> None:
         """It starts with the use of these pods, and of the claims that exist."""
         self._in: dict[str, list[tuple[ResourceQuota, Amounts]]] = defaultdict(list)
@@ -48,16 +55,20 @@ class Quotas:
             elif isinstance(claim, PersistentVolumeClaim):
                 for quota, _ in self._in[claim.metadata.namespace]:
                     self._count(quota, {} if quota.scopes else _use_of_claim(claim), 1)
+        self._book = ClaimBook(claims, objects if quotas else ())
+        self._count_device_claims(self._book.existing(), 1)
         for pod in pods if quotas else ():
-            self.count(pod, 1)
+            self._count_pod(pod, 1)
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Quotas":
-        return cls(snapshot.quotas, snapshot.existing, snapshot.objects)
+        claims = snapshot.claims._replace(by_key=snapshot.present_claims() if snapshot.quotas else {})
+        return cls(snapshot.quotas, snapshot.existing, snapshot.objects, claims)
 
     def copy(self) -> "Quotas":
         other = copy.copy(self)
         other._used, other._new_claims = self._used.copy(), self._new_claims.copy()
+        other._book = self._book.copy()
         return other
 
     def admitted(self, wanted: Iterable[Wanted]) -> list[Wanted]:
@@ -67,40 +78,72 @@ class Quotas:
             return wanted
         for each in wanted:
             if each.pod.version:
-                self.count(each.pod, 1)
-        return [
-            each if each.pod.version else each._replace(over_quota=self.admit(each.pod)) for each in wanted
-        ]
+                self._count_pod(each.pod, 1)
+        return [each._replace(over_quota=self.admit(each.pod)) for each in wanted]
 
     def admit(self, pod: PodRecord) -> str:
-        """Counts a new pod, or says why it is refused."""
-        if not (refusal := self.refusal(pod)):
-            self.count(pod, 1)
+        """Counts what is new of a pod, or says why it is refused. A pod outlasts a refusal of its claim."""
+        if not pod.version:
+            if refusal := self.refusal_of_pod(pod):
+                return refusal
+            self._count_pod(pod, 1)
+        if not (refusal := self.refusal_of_device_claims(pod)):
+            self._count_device_claims(self._book.enter(pod), 1)
         return refusal
 
     def refusal(self, pod: PodRecord) -> str:
+        return self.refusal_of_pod(pod) or self.refusal_of_device_claims(pod)
+
+    def refusal_of_device_claims(self, pod: PodRecord) -> str:
+        quotas, earlier = self._for_claims(pod.namespace), Counter[str]()
+        for claim in self._book.new_for(pod) if quotas else ():
+            use = use_of_device_claim(claim)
+            for quota, hard in quotas:
+                if excess := self._excess(quota, hard, use, earlier):
+                    return f'resourceclaims.resource.k8s.io "{claim.name}" is forbidden: {excess}'
+            earlier.update(use)
+        return ""
+
+    def refusal_of_pod(self, pod: PodRecord) -> str:
         for quota, hard, use in self._uses(pod):
-            name = quota.metadata.name
             if _covers(quota, pod) and (unstated := "; ".join(_unstated(pod, hard))):
-                return f"failed quota: {name}: must specify {unstated}"
-            used = {each: self._used[quota.metadata.key, each] for each in sorted(hard) if use.get(each)}
-            if over := [each for each in used if used[each] + use[each] > hard[each]]:
-                figures = (
-                    f"{title}: {','.join(f'{each}={_written(each, amounts[each])}' for each in over)}"
-                    for title, amounts in (("requested", use), ("used", used), ("limited", hard))
-                )
-                return f"exceeded quota: {name}, {', '.join(figures)}"
+                return f"failed quota: {quota.metadata.name}: must specify {unstated}"
+            if excess := self._excess(quota, hard, use, {}):
+                return excess
         return ""
 
     def count(self, pod: PodRecord, sign: int) -> None:
-        """A claim is counted with its first pod, and stays."""
+        """A claim is counted with its first pod, and stays unless it is the pod's own device claim."""
+        self._count_pod(pod, sign)
+        if self._in:
+            self._count_device_claims((self._book.enter if sign > 0 else self._book.drop)(pod), sign)
+
+    def used(self, quota: ResourceQuota, name: str) -> int:
+        return self._used[quota.metadata.key, name]
+
+    def _excess(self, quota: ResourceQuota, hard: Amounts, use: Amounts, earlier: Amounts) -> str:
+        used = {each: self.used(quota, each) + earlier.get(each, 0) for each in sorted(hard) if use.get(each)}
+        if not (over := [each for each in used if used[each] + use[each] > hard[each]]):
+            return ""
+        figures = (
+            f"{title}: {','.join(f'{each}={_written(each, amounts[each])}' for each in over)}"
+            for title, amounts in (("requested", use), ("used", used), ("limited", hard))
+        )
+        return f"exceeded quota: {quota.metadata.name}, {', '.join(figures)}"
+
+    def _for_claims(self, namespace: str) -> list[tuple[ResourceQuota, Amounts]]:
+        return [each for each in self._in.get(namespace, ()) if not each[0].scopes]
+
+    def _count_device_claims(self, claims: Iterable[Claim], sign: int) -> None:
+        for claim in claims:
+            for quota, _ in self._for_claims(claim.namespace):
+                self._count(quota, use_of_device_claim(claim), sign)
+
+    def _count_pod(self, pod: PodRecord, sign: int) -> None:
         for quota, _, use in self._uses(pod):
             self._count(quota, use, sign)
         for key in claim_keys(pod) if self._new_claims else ():
             self._new_claims.pop(key, None)
-
-    def used(self, quota: ResourceQuota, name: str) -> int:
-        return self._used[quota.metadata.key, name]
 
     def _count(self, quota: ResourceQuota, use: Amounts, sign: int) -> None:
         key = quota.metadata.key
@@ -131,10 +174,14 @@ class Quotas:
 
 
 def beyond_sight(
-    quotas: Sequence[ResourceQuota], pods: Iterable[PodRecord], objects: Iterable[Object]
+    quotas: Sequence[ResourceQuota],
+    pods: Iterable[PodRecord],
+    objects: Sequence[Object],
+    claims: DeviceClaims,
 ) -> list[ResourceQuota]:
     """Takes from each status what these pods and claims account for. A saved quota may come without them."""
-    seen = Quotas([replace(each, status=replace(each.status, used={})) for each in quotas], pods, objects)
+    unused = [replace(each, status=replace(each.status, used={})) for each in quotas]
+    seen = Quotas(unused, pods, objects, claims)
 
     def rest(quota: ResourceQuota) -> Quantities:
         stated = _amounts(quota.status.used)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.analysis.plan.aftermath import after
+from scheduler.analysis.plan.device_claims import Templates, delete_pod
 from scheduler.analysis.plan.planner import Placement, plan
 from scheduler.analysis.plan.quotas import Quotas
 from scheduler.analysis.plan.snapshot import Snapshot, Wanted, as_recreated, engine_of
@@ -49,7 +50,11 @@ def roll_out(
     start, pods = _before_the_updates(snapshot, updates, on_decided)
     engine, quotas = engine_of(start), Quotas.of(start)
     rolls = [
-        list(_rolls(update, old, [*map(_next_revision, new)], engine, quotas, on_decided))
+        list(
+            _rolls(
+                update, old, [*map(_next_revision, new)], engine, quotas, start.claims.templates, on_decided
+            )
+        )
         for update, (old, new) in zip(updates, pods, strict=True)
     ]
     # One that is stuck may go on once another has shrunk.
@@ -84,9 +89,9 @@ def _before_the_updates(
         if subject not in waiting:
             others.append(each._replace(pod=each.pod.unseen()))
     existing = chain(snapshot.existing, *map(running.__getitem__, sorted(waiting)))
-    start = dataclasses.replace(snapshot, existing=[pod.unseen() for pod in existing])
+    start = dataclasses.replace(snapshot, existing=[pod.unseen() for pod in existing], wanted=others)
     admitted = Quotas.of(start).admitted(others)
-    start = after(start, plan(engine_of(start), admitted, on_decided))
+    start = after(start, plan(engine_of(start), admitted, start.claims.templates, on_decided))
 
     placed, pods = {pod.key: pod for pod in start.existing}, []
     for update in updates:
@@ -109,19 +114,22 @@ def _rolls(
     new: list[PodRecord],
     engine: Engine,
     quotas: Quotas,
+    templates: Templates,
     on_decided: Callable[[int], None],
 ) -> Iterator["_Roll"]:
     def start(pod: PodRecord) -> Placement:
         on_decided(1)
-        placement, *_ = plan(engine, [Wanted(pod, update.workload, over_quota=quotas.refusal(pod))])
+        placement, *_ = plan(
+            engine, [Wanted(pod, update.workload, over_quota=quotas.refusal(pod))], templates
+        )
         if placement.node:
             quotas.count(pod, 1)
         else:
-            engine.remove("Pod", pod.key)
+            delete_pod(engine, pod.key)
         return placement
 
     def stop(pod: PodRecord) -> None:
-        engine.remove("Pod", pod.key)
+        delete_pod(engine, pod.key)
         quotas.count(pod, -1)
 
     pairs = (

@@ -2,13 +2,17 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from scheduler.analysis.plan.daemons import Daemons
+from scheduler.analysis.plan.device_claims import DeviceClaims, with_claims
 from scheduler.analysis.rehearsal import offline_engine
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.devices.store import CLAIM
 from scheduler.engine.engine import Engine
+from scheduler.model.devices.claims import Claim
 from scheduler.model.meta import Object
 from scheduler.model.node import Node
 from scheduler.model.policy import BrokenPolicy, Policy
@@ -31,7 +35,7 @@ class Snapshot:
     policy: Policy | BrokenPolicy
     nodes: Sequence[Node]
     objects: Sequence[Object]
-    """All that the engine reads but nodes and pods."""
+    """All that the engine reads but nodes, pods and device claims."""
     existing: Sequence[PodRecord]
     """Placed, waiting or finished. A plan leaves them as they are, unless it preempts one."""
     wanted: Sequence[Wanted | Daemons]
@@ -40,6 +44,11 @@ class Snapshot:
     """The pods that run now, and that the wanted ones take the place of."""
     quotas: Sequence[ResourceQuota] = ()
     """The status of each holds only what is used by pods and claims that are out of sight."""
+    claims: DeviceClaims = field(default_factory=DeviceClaims)
+
+    def present_claims(self) -> dict[str, Claim]:
+        wanted = (each.pod for each in self.wanted if isinstance(each, Wanted))
+        return self.claims.beside(chain(self.existing, wanted))
 
 
 def engine_of(snapshot: Snapshot) -> Engine:
@@ -48,8 +57,10 @@ def engine_of(snapshot: Snapshot) -> Engine:
     engine.set_policy(snapshot.policy)
     for obj in (*snapshot.objects, *snapshot.nodes):
         engine.observe(obj)
+    for key, claim in snapshot.present_claims().items():
+        engine.cluster.put_device_object(CLAIM, key, claim)
     for pod in snapshot.existing:
-        engine.observe_pod(pod)
+        engine.observe_pod(with_claims(engine, pod, snapshot.claims.templates) if waits(pod) else pod)
     return engine
 
 
@@ -63,9 +74,13 @@ def expanded(cluster: Cluster, wanted: Sequence[Wanted | Daemons]) -> Iterator[W
             yield from (Wanted(pod, each.workload) for pod in each.pods(cluster, taken))
 
 
+def waits(pod: PodRecord) -> bool:
+    return not (pod.bound_to or pod.finished or pod.terminating)
+
+
 def with_pending(snapshot: Snapshot) -> Snapshot:
     """The pods that already wait are placed too, ahead of the rest."""
-    pending = [pod for pod in snapshot.existing if not (pod.bound_to or pod.finished or pod.terminating)]
+    pending = [pod for pod in snapshot.existing if waits(pod)]
     keys = {pod.key for pod in pending}
     return dataclasses.replace(
         snapshot,
@@ -86,6 +101,9 @@ def as_recreated(pod: PodRecord) -> PodRecord:
     new.start_time, new.phase, new.demand = None, "Pending", pod.shape.demand
     # The new pod gets new ephemeral volumes, wherever it lands.
     new.volumes = tuple(each for each in pod.volumes if each.ephemeral is None)
+    # Device claims go by the UID, so it has none of the old pod's.
+    new.uid, new.extended_claim = f"{pod.uid}:again", ""
+    new.claims = tuple(each._replace(key="") if each.template else each for each in pod.claims)
     return new
 
 

@@ -70,6 +70,10 @@ class Inputs:
     def of_kind(self, kind: str) -> list[Manifest]:
         return self._by_kind[kind]
 
+    def superseded(self, kind: str) -> list[Manifest]:
+        """The saved objects whose place a written one takes."""
+        return [each for each in self._superseded if each.kind == kind]
+
     @property
     def not_counted(self) -> list[NotCounted]:
         unknown = (manifest.not_counted(why) for manifest, why in self._unknown)

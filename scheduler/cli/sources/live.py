@@ -1,7 +1,7 @@
 """Reads a live cluster, once. Nothing here writes."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -54,16 +54,29 @@ class LiveCluster:
         listed = asyncio.run(self._get(kind, BY_KIND[kind].path(namespace), _Names, _PATIENCE_AT_A_PROMPT))
         return [each.metadata.name for each in listed.items] if listed else []
 
-    def list_all(self, types: Mapping[str, Any]) -> dict[str, list[Any]]:
-        """Every object of each kind, decoded as the given type. Warns of kinds that may not be read."""
+    def serves(self, kind: str) -> bool:
+        """For a kind of a named group. Any user may ask this."""
+        resource = BY_KIND[kind]
+        found = asyncio.run(self._get(kind, f"/apis/{resource.api_version}", Body, _PATIENCE)) or {}
+        return any(each.get("name") == resource.plural for each in found.get("resources", ()))
+
+    def list_all(self, types: Mapping[str, Any], quiet: Container[str] = ()) -> dict[str, list[Any]]:
+        """Every object of each kind, decoded as the given type. Reports forbidden kinds, unless `quiet`."""
         with output.progress("Reading the cluster", len(types)) as advance:
             listed = asyncio.run(self._list(types, advance))
-        if denied := sorted(BY_KIND[kind].plural for kind in self.forbidden & types.keys()):
+        self.report_forbidden(kind for kind in self.forbidden & types.keys() if kind not in quiet)
+        return listed
+
+    def report_forbidden(self, kinds: Iterable[str]) -> None:
+        kinds = list(kinds)
+        self.not_counted += (
+            NotCounted(kind, "", "", "there is no permission to list them") for kind in kinds
+        )
+        if denied := sorted(BY_KIND[kind].plural for kind in kinds):
             output.warn(
                 f"no permission to list {', '.join(denied)}. The answer takes the cluster to have none, "
                 "so it may differ from the scheduler's"
             )
-        return listed
 
     async def _get(self, kind: str, path: str, decoded_as: type[_Decoded], timeout: float) -> _Decoded | None:
         async with ApiClient(self._credentials) as api:
@@ -111,5 +124,4 @@ class LiveCluster:
             if not (optional and isinstance(error.__cause__, Refused) and error.__cause__.status == 403):
                 raise
             self.forbidden.add(kind)
-            self.not_counted.append(NotCounted(kind, "", "", "there is no permission to list them"))
             return []

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from scheduler.analysis.plan.device_claims import with_claims
 from scheduler.analysis.plan.quotas import beyond_sight
 from scheduler.analysis.plan.snapshot import Snapshot, Wanted, engine_of, expanded
 from scheduler.cache.daemon_sets import DEFAULTING_KINDS
 from scheduler.cli import output
+from scheduler.cli.sources import devices
 from scheduler.cli.sources.inputs import ADMISSION_KINDS, Inputs
 from scheduler.cli.sources.objects import Objects
 from scheduler.cli.sources.policy_choice import choose_policy
@@ -50,14 +52,19 @@ class Loaded(NamedTuple):
         """An engine that has the files' pods queued, in their order, and has decided none."""
         engine = engine_of(self.snapshot)
         wanted = list(expanded(engine.cluster, self.snapshot.wanted))
-        return engine, [each._replace(pod=engine.observe_pod(each.pod)) for each in wanted]
+        templates = self.snapshot.claims.templates
+        return engine, [
+            each._replace(pod=engine.observe_pod(with_claims(engine, each.pod, templates))) for each in wanted
+        ]
 
 
 def load(inputs: Inputs, policy: Policy | None, scheduler_name: str, needs: Needs | None = None) -> Loaded:
     """An object in the files takes the place of the cluster's of the same name."""
     needs = needs or Needs()
     always = {kind: struct for kind, struct in KINDS.items() if kind not in DEFAULTING_KINDS}
-    listed: dict[str, list[Any]] = inputs.cluster.list_all(always) if inputs.cluster else {}
+    listed: dict[str, list[Any]] = {}
+    if inputs.cluster:
+        listed = inputs.cluster.list_all(always | devices.DEVICE_KINDS, quiet=devices.DEVICE_KINDS)
     running = {pod.key: pod for pod in map(record_of, listed.pop("Pod", ()))}
     running |= {pod.key: pod for pod in (inputs.cluster.unreadable_pods if inputs.cluster else ())}
     live = set(running)
@@ -99,6 +106,9 @@ def load(inputs: Inputs, policy: Policy | None, scheduler_name: str, needs: Need
     objects.settle_budgets([*running.values(), *expansion.placed])
     objects.settle_namespaces(kept)
     around = objects.others()
+    created = [each.pod for each in wanted if isinstance(each, Wanted) and each.pod.version]
+    in_sight = [*running.values(), *expansion.placed, *created]
+    claims = devices.read_claims(inputs, objects.device_claims(), in_sight)
     makes_something = wanted or needs.moves_pods or inputs.of_kind("PersistentVolumeClaim")
     quotas = read_quotas(inputs, workloads) if makes_something else []
     note_lone_claims(inputs, quotas, wanted)
@@ -110,8 +120,14 @@ def load(inputs: Inputs, policy: Policy | None, scheduler_name: str, needs: Need
         kept + expansion.placed,
         wanted,
         [pod for pod in replaced if pod not in surplus],
-        beyond_sight(quotas, running.values(), around),
+        beyond_sight(quotas, running.values(), around, claims),
+        claims,
     )
+    devices.note_forbidden(inputs, snapshot)
+    # A node type may yet bring devices.
+    if not needs.adds_nodes:
+        devices.note_slices(inputs, snapshot)
+    snapshot = devices.with_bound_pods_served(inputs, snapshot)
     return Loaded(snapshot, workloads, lineage, caveats, assumed)
 
 

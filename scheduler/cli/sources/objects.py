@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scheduler.analysis.plan.disruptions import with_status
 from scheduler.cli import output
+from scheduler.cli.sources.devices import DEVICE_KINDS
 from scheduler.cli.sources.inputs import Inputs
 from scheduler.engine.kinds import KINDS
 from scheduler.files.claims import NewClaims
@@ -11,6 +12,8 @@ from scheduler.files.manifests import Manifest, decoded
 from scheduler.files.nodes import read_node
 from scheduler.files.workloads import WORKLOAD_KINDS
 from scheduler.model import figures
+from scheduler.model.devices.asks import ask_of
+from scheduler.model.devices.claims import ResourceClaim, ResourceClaimTemplate
 from scheduler.model.meta import Body, Meta, Object
 from scheduler.model.node import Node
 from scheduler.model.quantity import PODS
@@ -19,12 +22,15 @@ from scheduler.model.workloads import Namespace, PodDisruptionBudget
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _CLAIM, _VOLUME, _BUDGET = "PersistentVolumeClaim", "PersistentVolume", "PodDisruptionBudget"
+_DEVICE_CLAIMS = (ResourceClaim, ResourceClaimTemplate)
 
 
 class Objects:
     def __init__(self, inputs: Inputs, listed: Mapping[str, Sequence[Object]]) -> None:
         self._inputs = inputs
         self._all = {(kind, obj.metadata.key): obj for kind, each in listed.items() for obj in each}
+        for manifest in inputs.superseded(ResourceClaim.__name__):
+            self.put(manifest.kind, manifest.body, manifest)
         for manifest in inputs.manifests:
             if manifest.kind == "Node":
                 self._all["Node", manifest.name] = read_node(manifest)
@@ -35,12 +41,17 @@ class Objects:
             self.put(manifest.kind, manifest.body, manifest)
 
     def put(self, kind: str, body: Body, source: object) -> None:
-        if struct := KINDS.get(kind):
+        if struct := KINDS.get(kind) or DEVICE_KINDS.get(kind):
             obj = decoded(body, struct, source)
             key = (kind, obj.metadata.key)
             # Applying a chart's Namespace leaves the labels that others gave it, which budgets select by.
             if isinstance(obj, Namespace) and key in self._all:
                 obj.metadata.labels = self._all[key].metadata.labels | obj.metadata.labels
+            # Applying a claim leaves it its devices.
+            if isinstance(obj, ResourceClaim) and "status" not in body and key in self._all:
+                present = self._all[key]
+                assert isinstance(present, ResourceClaim)
+                obj = present if ask_of(present.spec.devices) == ask_of(obj.spec.devices) else obj
             self._all[key] = obj
 
     def nodes(self) -> list[Node]:
@@ -52,7 +63,11 @@ class Objects:
         return sorted(nodes, key=lambda node: node.metadata.name)
 
     def others(self) -> list[Object]:
-        return [obj for obj in self._all.values() if not isinstance(obj, Node)]
+        return [obj for obj in self._all.values() if not isinstance(obj, (Node, *_DEVICE_CLAIMS))]
+
+    def device_claims(self) -> list[Object]:
+        """With their templates."""
+        return [obj for obj in self._all.values() if isinstance(obj, _DEVICE_CLAIMS)]
 
     def settle_claims(self, made: list[tuple[Manifest, Body]]) -> int:
         """Binds the new claims as the controllers would. Returns for how many a volume had to be made up."""

@@ -1,13 +1,15 @@
 """The ResourceQuotas of the files and the cluster, and what a plan cannot hold to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from scheduler.analysis.plan.device_quotas import limits_device_claims
 from scheduler.analysis.plan.quotas import limits_claims
 from scheduler.analysis.plan.snapshot import Wanted
 from scheduler.cache.storage.store import claim_keys
 from scheduler.cli.sources.inputs import Inputs
 from scheduler.files.manifests import decoded
 from scheduler.files.workloads import WORKLOAD_KINDS, Workload
+from scheduler.model.record import PodRecord
 from scheduler.model.workloads import ResourceQuota
 
 _QUOTA, _CLAIM = "ResourceQuota", "PersistentVolumeClaim"
@@ -30,8 +32,15 @@ def read_quotas(inputs: Inputs, workloads: list[Workload]) -> list[ResourceQuota
 
 def note_lone_claims(inputs: Inputs, quotas: list[ResourceQuota], wanted: Sequence[object]) -> None:
     """A new claim meets its quota together with its pod."""
-    limited = {each.metadata.namespace for each in quotas if any(map(limits_claims, each.spec.hard))}
-    used = {key for each in wanted if limited and isinstance(each, Wanted) for key in claim_keys(each.pod)}
-    for claim in inputs.of_kind(_CLAIM):
-        if claim.namespace in limited and not claim.stored and f"{claim.namespace}/{claim.name}" not in used:
-            inputs.leave_out(claim.identity, "no new pod uses it, so it is not held to its namespace's quota")
+
+    def note(kind: str, limits: Callable[[str], bool], keys: Callable[[PodRecord], Iterable[str]]) -> None:
+        limited = {each.metadata.namespace for each in quotas if any(map(limits, each.spec.hard))}
+        used = {key for each in wanted if limited and isinstance(each, Wanted) for key in keys(each.pod)}
+        for claim in (each for each in inputs.of_kind(kind) if each.namespace in limited and not each.stored):
+            if f"{claim.namespace}/{claim.name}" not in used:
+                inputs.leave_out(
+                    claim.identity, "no new pod uses it, so it is not held to its namespace's quota"
+                )
+
+    note(_CLAIM, limits_claims, claim_keys)
+    note("ResourceClaim", limits_device_claims, lambda pod: (each.key for each in pod.claims))

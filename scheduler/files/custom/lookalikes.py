@@ -16,7 +16,7 @@ _KNOWN = {
     ("trainer.kubeflow.org", "TrainJob"): "its pods are described by its training runtime",
 }
 # Others make pods from these.
-_BLUEPRINT = re.compile(r".+Template|.*TrainingRuntime|CustomResourceDefinition|ResourceClaim")
+_BLUEPRINT = re.compile(r".+Template|.*TrainingRuntime|CustomResourceDefinition")
 _COUNT = re.compile(r"(?i).*(replicas|replicaCount|instances|numNodes)|count|members|size")
 
 

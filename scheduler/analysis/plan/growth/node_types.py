@@ -5,18 +5,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 
 from msgspec.structs import replace
 
 from scheduler.analysis.plan.daemons import Daemons
+from scheduler.analysis.plan.growth.own_slices import own_slices, republished
 from scheduler.analysis.plan.snapshot import Snapshot, belongs_to_node
 from scheduler.cache.daemon_sets import DaemonSets
+from scheduler.model.devices.slices import ResourceSlice
 from scheduler.model.meta import Meta, Object, Owner
 from scheduler.model.node import HOSTNAME_LABEL, Node, NodeSpec
-from scheduler.model.pod import Pod
+from scheduler.model.pod import Pod, PodClaim
 from scheduler.model.quantity import amount
+from scheduler.model.record import PodRecord
 from scheduler.model.selectors import LabelSelector, Requirement
 from scheduler.model.storage import CSINode, CSIStorageCapacity, PersistentVolume, Reach
 from scheduler.model.workloads import DaemonSet
@@ -44,15 +47,16 @@ class NodeType:
     own_labels: frozenset[str]
     """The keys whose values name one node."""
     storage: Sequence[CSINode | CSIStorageCapacity]
+    slices: Sequence[ResourceSlice]
 
     @classmethod
     def of(cls, like: Node, price: Decimal, snapshot: Snapshot) -> "NodeType":
         name = like.metadata.name
         drivers = [obj for obj in snapshot.objects if isinstance(obj, CSINode) and obj.metadata.name == name]
         own = _own_labels(like, drivers, snapshot)
-        return cls(
-            like, price, _add_ons(snapshot, name), own, [*drivers, *_local_capacities(like, own, snapshot)]
-        )
+        storage: list[CSINode | CSIStorageCapacity] = [*drivers, *_local_capacities(like, own, snapshot)]
+        slices = own_slices(snapshot.objects, lambda reach: reach == name or _is_only(like, own, reach))
+        return cls(like, price, _add_ons(snapshot, name), own, storage, slices)
 
     @property
     def name(self) -> str:
@@ -66,10 +70,11 @@ class NodeType:
         return self.own_labels.union(self.like.metadata.labels)
 
     def objects(self, name: str) -> Iterator[Object]:
-        """The node, and what its storage drivers would publish."""
+        """The node, and what its drivers would publish."""
         labels = self.like.metadata.labels | dict.fromkeys(self.own_labels, name)
         taints = tuple(each for each in self.like.spec.taints if not each.key.startswith(_PASSING_TAINTS))
         yield Node(Meta(name, labels=labels), NodeSpec(taints=taints), replace(self.like.status, images=()))
+        yield from (republished(each, name) for each in self.slices)
         for obj in self.storage:
             if isinstance(obj, CSINode):
                 yield replace(obj, metadata=replace(obj.metadata, name=name))
@@ -109,19 +114,21 @@ def _requirements(reach: Reach) -> Iterator[Requirement]:
         yield from term.match_expressions
 
 
+def _is_only(like: Node, own_labels: frozenset[str], reach: Reach | str) -> bool:
+    """Whether it singles the node out by a label."""
+    return not isinstance(reach, str) and any(
+        each.key in own_labels
+        and each.operator == "In"
+        and each.values == (like.metadata.labels.get(each.key),)
+        for each in _requirements(reach)
+    )
+
+
 def _local_capacities(
     like: Node, own_labels: frozenset[str], snapshot: Snapshot
 ) -> Iterator[CSIStorageCapacity]:
     """What the node's own disks held before any volume was made on them."""
-
-    def is_local(reach: Reach) -> bool:
-        return any(
-            each.key in own_labels
-            and each.operator == "In"
-            and each.values == (like.metadata.labels.get(each.key),)
-            for each in _requirements(reach)
-        )
-
+    is_local = partial(_is_only, like, own_labels)
     used: Counter[str] = Counter()
     for obj in snapshot.objects:
         if isinstance(obj, PersistentVolume) and is_local(obj.reach):
@@ -133,6 +140,13 @@ def _local_capacities(
                 if obj.capacity is None
                 else replace(obj, capacity=obj.total + used[obj.storage_class_name])
             )
+
+
+def _written_claims(pod: PodRecord) -> tuple[PodClaim, ...]:
+    return tuple(
+        PodClaim(entry, None, template) if template else PodClaim(entry, key.partition("/")[2])
+        for entry, key, template in pod.claims
+    )
 
 
 def _add_ons(snapshot: Snapshot, like: str) -> list[Daemons]:
@@ -155,9 +169,8 @@ def _add_ons(snapshot: Snapshot, like: str) -> list[Daemons]:
                 else ("Pod", pod.name.removesuffix(f"-{like}"))
             )
             meta = Meta(name, pod.namespace, labels=dict(pod.labels), owner_references=(pod.owner,))
-            found.setdefault(
-                meta.key, Daemons(Pod(meta, replace(pod.shape.spec, affinity={})), f"{kind}/{name}")
-            )
+            spec = replace(pod.shape.spec, affinity={}, resource_claims=_written_claims(pod))
+            found.setdefault(meta.key, Daemons(Pod(meta, spec), f"{kind}/{name}"))
     return [
         Daemons(replace(each.template, spec=replace(each.template.spec, priority=_FIRST)), each.workload)
         for each in found.values()

@@ -125,7 +125,8 @@ class Packing:
     def _least_beside_present_nodes(self, pods: list[PodRecord], price: Decimal) -> float:
         """Which of the pods those take is open, so only totals count."""
         cluster, requests, types = self._trials.engine.cluster, total_requests(pods), self._sizing.types
-        names = [name for name in requests if name not in cluster.policy.cluster_resources]
+        unlisted = {*cluster.policy.cluster_resources, *cluster.devices.suppliers}
+        names = [name for name in requests if name not in unlisted]
         needed = [requests[name] - self._spare(name) for name in names]
         holds = [each.allocatable(name) for name in names for each in types]
         prices = np.array([float(each.price / price) for each in types])

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
+from scheduler.analysis.plan.device_claims import Templates, with_claims
 from scheduler.analysis.plan.growth.node_types import NodeType, names_for
 from scheduler.analysis.plan.growth.sizing import NewNode, Sizing
 from scheduler.analysis.plan.planner import Placement, gang_members_waiting, plan
@@ -56,8 +58,19 @@ class Tried:
 
 
 class Trials:
-    def __init__(self, engine: Engine, wanted: Sequence[Wanted], on_decided: Callable[[int], None]) -> None:
-        self.engine, self.wanted, self._on_decided = engine, wanted, on_decided
+    def __init__(
+        self,
+        engine: Engine,
+        wanted: Sequence[Wanted],
+        templates: Templates,
+        on_decided: Callable[[int], None],
+    ) -> None:
+        self.engine, self._templates, self._on_decided = engine, templates, on_decided
+        # Made once, for every trial.
+        self.wanted = [
+            each._replace(pod=with_claims(engine, each.pod, templates)) if each.pod.claims else each
+            for each in wanted
+        ]
         self._members = gang_members_waiting(engine)
         self._keys = {each.pod.key for each in wanted}
 
@@ -90,6 +103,7 @@ class Trials:
             misfits = {each.pod.name for each in add_ons if each.node is None}
             whole = [name for name in added if not any(pod.endswith(f"-{name}") for pod in misfits)]
             slots = {added[name]: cluster.slots.index[name] for name in whole or added}
+            pods = [with_claims(self.engine, pod, self._templates) for pod in pods]
             return Sizing(cluster, self.engine.profile, slots, pods)
 
     @cached_property
@@ -99,15 +113,24 @@ class Trials:
             for name, amount in demand.requests.items():
                 largest[name] = max(largest[name], amount)
 
+        devices = {
+            each.pod: self.engine.cluster.devices.first_asked(each.pod)
+            for each in self.wanted
+            if each.pod.claims
+        }
+        for name, amount in (pair for asked in devices.values() for pair in asked.items()):
+            largest[name] = max(largest[name], amount)
+
         def size(each: Wanted) -> tuple[bool, float]:
-            shares = (amount / max(largest[name], 1) for name, amount in each.pod.demand.requests.items())
+            amounts = chain(each.pod.demand.requests.items(), devices.get(each.pod, {}).items())
+            shares = (amount / max(largest[name], 1) for name, amount in amounts)
             return belongs_to_node(each.pod), sum(shares)
 
         return sorted(self.wanted, key=size, reverse=True)
 
     def _plan(self, wanted: Sequence[Wanted], profile: Profile) -> list[Placement]:
         with rehearsal(self.engine, self._members, profile) as understudy:
-            return plan(understudy, wanted, self._on_decided)
+            return plan(understudy, wanted, self._templates, self._on_decided)
 
     @contextmanager
     def _grown(self, types: Sequence[NodeType]) -> Iterator[tuple[dict[str, NodeType], list[Placement]]]:
@@ -124,7 +147,7 @@ class Trials:
                 for each in node_type.add_ons:
                     pods = dataclasses.replace(each, only_on=own).pods(cluster, self._keys)
                     wanted += [Wanted(pod, each.workload) for pod in pods]
-            yield added, plan(understudy, wanted, self._on_decided)
+            yield added, plan(understudy, wanted, self._templates, self._on_decided)
 
 
 def _tightly(is_new: Mask, meant: dict[str, int]) -> Score:

@@ -1,8 +1,9 @@
 """Which pods `explain` was asked about."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from scheduler.analysis.plan.device_claims import lacking_template
 from scheduler.analysis.plan.quotas import Quotas
 from scheduler.analysis.plan.snapshot import Wanted
 from scheduler.cache.gangs import gang_key
@@ -48,11 +49,21 @@ def chosen(
         raise UserError(f"the files give {len(subjects):,} pods to explain, and {limit}. Name one of: {keys}")
     quotas, new = Quotas.of(loaded.snapshot), {each.pod for each in wanted}
     return [
-        each._replace(caveats=[f"But the API server would not create this pod: {refusal}"])
-        if each.pod in new and not each.pod.version and (refusal := quotas.refusal(each.pod))
-        else each
+        each._replace(caveats=list(_obstacles(each.pod, each.pod in new, quotas, loaded)))
         for each in subjects
     ]
+
+
+def _obstacles(pod: PodRecord, is_written: bool, quotas: Quotas, loaded: Loaded) -> Iterator[str]:
+    """Those that lie before the scheduler."""
+    if pod.bound_to or pod.finished or pod.terminating:
+        return
+    if is_written and not pod.version and (refusal := quotas.refusal_of_pod(pod)):
+        yield f"But the API server would not create this pod: {refusal}"
+    elif refusal := quotas.refusal_of_device_claims(pod):
+        yield f"But the API server would not create its claim: {refusal}"
+    if lacking := lacking_template(pod, loaded.snapshot.claims.templates):
+        yield f"Its claim cannot be made: {lacking}."
 
 
 def _of_workload(

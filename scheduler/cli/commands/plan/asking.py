@@ -1,5 +1,6 @@
 """The flags of `plan`, checked against the cluster and made into a question."""
 
+import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -10,12 +11,14 @@ from scheduler.analysis.plan.questions import Question
 from scheduler.analysis.plan.rollouts import Update
 from scheduler.analysis.plan.snapshot import Snapshot, would_move
 from scheduler.cli import output
+from scheduler.cli.sources.devices import note_slices
 from scheduler.cli.sources.inputs import Inputs, known, read_objects
 from scheduler.cli.sources.loading import Loaded, pods_by_workload
 from scheduler.cli.sources.objects import warn_of_no_slots
-from scheduler.files.manifests import Manifest, read_manifests, stored_manifest
+from scheduler.files.manifests import Manifest, decoded, read_manifests, stored_manifest
 from scheduler.files.nodes import PRICE, price_of, read_node
 from scheduler.model import figures
+from scheduler.model.devices.slices import ResourceSlice
 from scheduler.model.errors import UserError
 from scheduler.model.node import ZONE_LABEL, Node
 
@@ -49,6 +52,8 @@ def ask(flags: Flags, inputs: Inputs, loaded: Loaded) -> Asked:
     zones = {node.zone for node in snapshot.nodes} - {""}
     drained = frozenset(known("node", name, nodes) for name in flags.drain)
     offered, is_priced = _node_types(flags, inputs, snapshot)
+    if flags.add_nodes_like or flags.node_types:
+        note_slices(inputs, snapshot, offered)
     zones |= {each.like.zone for each in offered} - {""}
     lost_zones = {known("zone", zone, zones) for zone in flags.lose_zone}
     lost = frozenset(name for name, node in nodes.items() if node.zone in lost_zones)
@@ -112,7 +117,16 @@ def _node_types(flags: Flags, inputs: Inputs, snapshot: Snapshot) -> tuple[list[
     ):
         body = None if name in written or not inputs.cluster else _live_node(inputs, name)
         likes[name] = present[name], price_of(written[name]) if name in written else body and price_of(body)
-    for manifest in _read_types(flags.node_types, inputs.namespace) if flags.node_types else ():
+    types, slices = _read_types(flags.node_types, inputs.namespace) if flags.node_types else ([], [])
+    # A type's own slices take the place of those of a present node of its name.
+    described = {each.spec.node_name for each in slices}
+    others = (
+        obj
+        for obj in snapshot.objects
+        if not (isinstance(obj, ResourceSlice) and obj.spec.node_name in described)
+    )
+    snapshot = dataclasses.replace(snapshot, objects=[*others, *slices])
+    for manifest in types:
         likes[manifest.name] = read_node(manifest), price_of(manifest)
         warn_of_no_slots([likes[manifest.name][0]])
     unpriced = [name for name, (_, price) in likes.items() if price is None]
@@ -135,16 +149,24 @@ def _live_node(inputs: Inputs, name: str) -> Manifest | None:
     return stored_manifest("Node", body) if body else None
 
 
-def _read_types(path: str, namespace: str) -> list[Manifest]:
+def _read_types(path: str, namespace: str) -> tuple[list[Manifest], list[ResourceSlice]]:
     found = read_manifests(read_objects(path), namespace)
     for warning in found.warnings:
         output.warn(warning)
-    others = [each.kind for each in found.objects if each.kind != "Node"]
+    others = [each.kind for each in found.objects if each.kind not in ("Node", "ResourceSlice")]
     if others := [*others, *found.skipped, *(each.kind for each, _ in found.unknown)]:
-        raise UserError(f"--node-types takes only Nodes, and {path} holds a {others[0]}. Pass that with -f")
-    if len(found.objects) > MAX_NODE_TYPES:
+        raise UserError(
+            f"--node-types takes only Nodes and their slices, and {path} holds a {others[0]}. "
+            "Pass that with -f"
+        )
+    nodes = {each.name: each for each in found.objects if each.kind == "Node"}
+    if len(nodes) > MAX_NODE_TYPES:
         raise UserError(f"{path} holds more than the limit of {MAX_NODE_TYPES:,} node types")
-    return found.objects
+    slices = [each for each in found.objects if each.kind == "ResourceSlice"]
+    for each in slices:
+        if each.body["spec"].get("nodeName") not in nodes:
+            raise UserError(f"{each}: spec.nodeName: must name one of the node types")
+    return list(nodes.values()), [decoded(each.body, ResourceSlice, each) for each in slices]
 
 
 def _updates(inputs: Inputs, loaded: Loaded) -> Iterator[Update]:

@@ -100,7 +100,8 @@ def _doubts(answer: Answer) -> Iterator[str]:
     if answer.rollouts == []:
         yield "No rolling update was found to try."
     new = (each for each in answer.placements if each.node and not each.moved_from and not each.pod.version)
-    if sizeless := list(dict.fromkeys(each.workload for each in new if len(each.pod.demand.requests) == 1)):
+    bare = (each for each in new if len(each.pod.demand.requests) == 1 and not each.devices)
+    if sizeless := list(dict.fromkeys(each.workload for each in bare)):
         yield (
             f"The answer says little about {figures.first_of(sizeless, _NAMED)}: a pod with no requests "
             "fits any node that has a pod slot."
