@@ -7,6 +7,8 @@ RUN python -m venv --without-pip /opt/loadline \
 		--no-cache-dir --no-compile --only-binary :all: --constraint constraints.txt .
 # Nothing imports NumPy's tests.
 RUN find /opt/loadline/lib -type d -name tests -prune -exec rm -r {} +
+# Nor these extensions of CEL, which are 26 MB.
+RUN find /opt/loadline/lib -path '*/cel_expr_python/ext/*' -regextype egrep -regex '.*/ext_(encoders|lists|math|proto)\..*' -delete
 # Bytecode is compiled now because the file system is read-only later.
 RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/loadline/lib
 

@@ -13,7 +13,9 @@ import numpy as np
 from scheduler.cache.columns import CEILING, Mask, Vector
 from scheduler.engine.engine import Engine
 from scheduler.engine.placement.evaluation import Evaluation
+from scheduler.model.devices.classes import class_counted
 from scheduler.model.record import PodRecord
+from scheduler.rules.policy.shared_limits import counters_of, joint_share
 from scheduler.rules.profile import Profile
 from scheduler.rules.rule import Check, Scope
 
@@ -71,13 +73,22 @@ class Promises:
         ]
         if not others:
             return []
+        # A placed pod takes no devices, so theirs come off the limits.
+        promised = [other for other, _ in others]
+        limits = {
+            (each.budget.name if each.budget else None, each.resource): each.limit
+            - joint_share(cluster, each, promised)
+            for each in counters_of(cluster, pod.namespace)
+            if class_counted(each.resource)
+        }
+        rules = dataclasses.replace(self._policy_rules, raised=limits) if limits else self._policy_rules
         with cluster.trial():
             # Counted on one node, a pod takes its part of the shared counters once.
             for other, slots in others:
                 cluster.place(other, int(slots[0]), allocate=False)
                 if holder := cluster.pods.get(other.key):
                     cluster.release_hold(holder)
-            checks = Evaluation(cluster, pod, self._policy_rules).checks
+            checks = Evaluation(cluster, pod, rules).checks
             return [
                 Check(_refused(check, others) if rule.scope is Scope.POLICY else check.refused, check.reason)
                 for rule, check in checks

@@ -22,7 +22,7 @@ class Profile:
     unlisted_counters_pass: bool = False
     """Whether a node that lists none of a counted resource is taken to have enough."""
     raised: Mapping[tuple[str | None, str], int] = field(default_factory=dict, hash=False)
-    """Limits to take in place of the policy's, by budget and resource, for trying a suggestion."""
+    """Limits to take in place of the policy's, by budget and resource."""
 
     @cached_property
     def label_readers(self) -> list[Callable[[Attempt], Iterable[str]]]:

@@ -106,6 +106,14 @@ def test_a_gang_is_told_to_change_its_template():
     assert told.suggestions[0].changes[0].text == f"remove the selector `{A100}` of request r0 in template t"
 
 
+def test_a_pod_that_awaits_its_driver_says_so():
+    own = allocated(claim("p"), "a", "gpu-0", pods=["p"])
+    own["status"]["allocation"]["devices"]["results"][0]["bindingConditions"] = ["Attached"]
+    world = DeviceWorld(resource_slice("a", 1), own, pod("p", metadata={"uid": "p"}, **using("p")))
+    (note,) = explain(world.engine, world.pod("p")).notes
+    assert note == "It is not bound until the driver has met condition Attached of device gpu-0, in claim p."
+
+
 def test_a_node_shows_each_class_and_a_shared_claim_once():
     sharers = [pod(name, node="a", metadata={"uid": name}, **using("x")) for name in "pq"]
     world = DeviceWorld(

@@ -322,10 +322,10 @@ ANSWERS = {
         ("Waits", 1),
         [f"No node offers any {GPU}"],
     ),
-    "a constraint that it cannot judge": (
+    "a claim that is missing": (
         [node("a"), pod("p", resourceClaims=[{"name": "x", "resourceClaimName": "x"}])],
         ("Waits", 1),
-        ["cannot be placed: Loadline does not allocate device claims"],
+        ['cannot be placed: resourceclaim.resource.k8s.io "x" not found'],
     ),
     "the policy, for another scheduler's pod": (
         [

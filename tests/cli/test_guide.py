@@ -1,4 +1,4 @@
-"""docs/cli.md and docs/plan.md: their commands run, and their fields and limits are the real ones."""
+"""The guides to the command line: their commands run, and their fields and limits are the real ones."""
 
 import json
 import re
@@ -21,7 +21,7 @@ from tests.support.objects import pod
 from tests.support.waiting import wait_until
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "plan.md").read_text() + (DOCS / "cli.md").read_text()
+PAGE = "".join((DOCS / name).read_text() for name in ("plan.md", "cli.md", "devices.md"))
 FILES = dict(re.findall(r"(?s)```yaml\n# (\S+)\n(.*?)```", PAGE))
 LINES = [
     line.partition("#")[0].strip()

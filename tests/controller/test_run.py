@@ -57,7 +57,6 @@ def test_gates_odd_pods_and_namespace_labels(cluster, loadline):
         [
             vast,
             pod("50e", memory="50E"),
-            pod("device", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]),
             pod("gated", schedulingGates=[{"name": "example.com/gate"}]),
             pod("db", namespace="data", labels={"app": "db"}, node="n"),
             pod("near", affinity={"podAffinity": {REQUIRED: [term]}}),
@@ -65,9 +64,6 @@ def test_gates_odd_pods_and_namespace_labels(cluster, loadline):
     )
     cluster.wait_bound("vast")
     assert "Insufficient memory" in note_of(cluster, "50e", "FailedScheduling")
-    # An older API server drops the claims, since the feature is off by default.
-    if int(cluster.request("GET", "/version")["minor"]) >= 34:
-        assert "extender" in note_of(cluster, "device", "FailedScheduling")
     assert "pod affinity" in note_of(cluster, "near", "FailedScheduling")
     assert cluster.condition("gated")["reason"] == "SchedulingGated"
     cluster.patch("pod", "gated", {"spec": {"schedulingGates": None}})

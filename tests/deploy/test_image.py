@@ -13,7 +13,8 @@ import urllib3
 from tests.deploy.image import Image
 from tests.deploy.installation import NAMESPACE, ROOT, install, output, policy_condition
 from tests.server.guard.installed import service_address
-from tests.support.objects import node, pod, policy
+from tests.support.devices import asking, device_class, resource_slice
+from tests.support.objects import node, policy
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -84,7 +85,8 @@ def test_the_deployments_command_schedules_from_the_image(image, private_cluster
         re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], each)
         for each in container["command"] + container["args"]
     ]
-    cluster.create_all([node("a"), pod("web", "1"), policy(strategy="Pack")])
+    cluster.create_all([node("a"), policy(strategy="Pack"), device_class(), resource_slice("a", 1)])
+    cluster.create_all(asking("web", cpu="1"))
 
     process = cluster.plane.workspace.start("image", image.in_pod(command, secrets, env))
     try:

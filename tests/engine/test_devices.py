@@ -3,6 +3,7 @@
 import pytest
 
 from scheduler.cache.devices.store import Incoming
+from scheduler.extender.answers import Extender
 from scheduler.model.cel.selector import DeviceSelector
 from scheduler.model.devices.claims import Grant
 from tests.support.device_world import DeviceWorld
@@ -269,3 +270,10 @@ def test_without_the_permission_only_pods_with_claims_wait():
     assert "no permission to list and watch resourceclaims" in world.waits["p"].message
     world.cluster.note_devices(world.cluster.devices.set_unreadable([]))
     assert list(world.run()) == ["p"]
+
+
+def test_the_extender_holds_a_budget_of_devices_in_a_burst():
+    theirs = [each for name in "pqr" for each in asking(name, scheduler="default-scheduler")]
+    world = DeviceWorld(*slices(4, "a"), budget(2), *theirs)
+    extender = Extender(world.engine, lambda: world.now)
+    assert [bool(extender.filter(world.pod(name), ["a"]).passed) for name in "pqr"] == [True, True, False]

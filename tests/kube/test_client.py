@@ -23,8 +23,13 @@ def test_replies_carry_the_status_and_the_servers_message(cluster, api, backgrou
 
 
 def test_resources_match_the_servers_discovery(cluster):
+    custom = (resources.SCHEDULING_POLICIES, resources.POD_GROUPS, resources.ROLLOUTS)
+    # The tests of devices follow taint rules, on a server that has them on.
+    unserved = {each.api_version for each in (*custom, resources.DEVICE_TAINT_RULES)}
+    if int(cluster.request("GET", "/version")["minor"]) < 34:
+        unserved.add(resources.RESOURCE_CLAIMS.api_version)
     for resource in resources.BY_KIND.values():
-        if resource not in (resources.SCHEDULING_POLICIES, resources.POD_GROUPS, resources.ROLLOUTS):
+        if resource.api_version not in unserved:
             served = cluster.request("GET", resource.path().rpartition("/")[0])["resources"]
             [entry] = [entry for entry in served if entry["name"] == resource.plural]
             assert (entry["kind"], entry["namespaced"]) == (resource.kind, resource.namespaced)

@@ -148,6 +148,7 @@ def _waiting(engine: Engine, pod: PodRecord, told: Explanation) -> None:
     evaluation = engine.evaluate(pod)
     rejection = evaluation.rejection
     told.notes += notes.on_scheduler(evaluation, engine.scheduler_name, gated=bool(told.gates))
+    told.notes += notes.on_devices(cluster, pod)
     if not isinstance(decision, Bind):
         told.notes += notes.on_refusal(evaluation.attempt, decision)
     need = max(gang.minimum - gang.started, 0) if gang and gang.minimum else 0

@@ -36,6 +36,12 @@ def on_scheduler(evaluation: Evaluation, own_name: str, *, gated: bool) -> Itera
         yield f"Its scheduler is {name}, which may decide otherwise. This is what Loadline would do."
 
 
+def on_devices(cluster: Cluster, pod: PodRecord) -> Iterator[str]:
+    for claim in map(cluster.devices.claims.__getitem__, cluster.devices.reserved.get(pod.uid, ())):
+        if claim.awaited:
+            yield f"It is not bound until the driver has met {claim.awaited}, in claim {claim.name}."
+
+
 def on_refusal(attempt: Attempt, wait: Wait) -> Iterator[str]:
     cluster, pod = attempt.cluster, wait.pod
     yield from _too_large(attempt)

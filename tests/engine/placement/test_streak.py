@@ -14,11 +14,12 @@ from scheduler.rules.registry import DEFAULT_PROFILE
 from scheduler.rules.volumes import binding, limits, zone
 from tests.cache.test_equivalence import random_pod
 from tests.engine import crowded
+from tests.support.devices import device_class, resource_slice
 from tests.support.engine import World
 from tests.support.objects import HOSTNAME, ZONE, container, node, pod, policy
 from tests.support.storage import DRIVER, bound, claim, csi_node, gce, storage_class, user
 
-GPU, LICENCE = "example.com/gpu", "example.com/license"
+GPU, LICENCE, FPGA = "example.com/gpu", "example.com/license", "example.com/fpga"
 SEEDS = range(60)
 PREFERRED = [
     {"weight": weight, "preference": {"matchExpressions": [{"key": key, "operator": "In", "values": values}]}}
@@ -64,7 +65,9 @@ def random_world(rng):
         *(csi_node(each["metadata"]["name"], {DRIVER: 1}) for each in nodes),
     ]
     claims = [claim("shared", of="made"), *bound("common"), *bound("exclusive", mode="ReadWriteOncePod")]
-    return World(rules, DAEMON_SET, *nodes, *storage, *claims)
+    slices = [resource_slice(each["metadata"]["name"], rng.choice([0, 1, 3])) for each in nodes]
+    devices = [device_class(extendedResourceName=FPGA), *slices]
+    return World(rules, DAEMON_SET, *nodes, *storage, *claims, *devices)
 
 
 def random_template(rng):
@@ -74,6 +77,7 @@ def random_template(rng):
             random_pod(rng, ""),
             pod("", "300m", requests={GPU: 2}),
             pod("", "300m", requests={LICENCE: 1}),
+            pod("", "300m", requests={FPGA: 1}),
             user("", rng.choice(["shared", "common", "exclusive", gce("disk")])),
             pod(
                 "",

@@ -137,7 +137,6 @@ UNKNOWN = {
     "whenUnsatisfiable": ({"topologySpreadConstraints": spread(whenUnsatisfiable="Later")}, "Later"),
     "workloadRef": ({"workloadRef": {"name": "w"}}, "native gangs"),
     "schedulingGroup": ({"schedulingGroup": {"podGroupName": "w"}}, "native gangs"),
-    "device claim": ({"resourceClaims": [{"name": "gpu"}]}, "extender"),
 }
 
 
