@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support import devices
 from tests.support.accounts import account, edited_kubeconfig, rule
 from tests.support.objects import ZONE, namespace, node, pod, policy, priority_class
 from tests.support.waiting import wait_until
@@ -122,6 +123,27 @@ def test_missing_permissions_are_named(cluster, cli, plan):
     result = cli("plan", [pod("p")], *flags_of(cluster, "blind", rule("list", "pods")))
     assert (result.exit_code, result.stdout) == (2, "")
     assert "nodes" in result.stderr
+
+
+def test_the_clusters_devices_are_read_and_missed_only_by_pods_with_claims(cluster, reader, plan):
+    offered = [devices.device_class(), devices.resource_slice("a", 2), devices.claim_template("one")]
+    claiming = devices.using(templates=["one"])
+    cluster.create_all([node("a"), *offered])
+    narrow = flags_of(cluster, "narrow", rule("list", "nodes pods"))
+    kinds = {"DeviceClass/", "ResourceSlice/", "ResourceClaim/", "ResourceClaimTemplate/"}
+    planned = plan([pod("p")], *narrow)
+    assert kinds.isdisjoint(planned.not_counted) and "resourceslices" not in planned.stderr
+
+    cluster.create(pod("waiting", **claiming))
+    planned = plan([workload("Deployment", "web", pod("", **claiming), replicas=2)], *reader, "--pending")
+    assert planned.nodes == {"waiting": "a", "web-0": "a", "web-1": None}
+    assert (planned.not_counted, planned.stderr) == ([], "")
+    # This server does not serve DeviceTaintRules, so it has none to hide.
+    assert {
+        each
+        for each in plan([pod("p")], *narrow).not_counted
+        if each.startswith(("Dev", "ResourceS", "ResourceC"))
+    } == kinds
 
 
 def test_run_does_what_plan_said(cluster, reader, plan, loadline, tmp_path):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from scheduler.cache.devices.store import CLAIM
@@ -75,11 +75,12 @@ def lacking_template(pod: PodRecord, templates: Templates) -> str:
 
 def delete_pod(engine: Engine, key: str) -> None:
     devices, pod = engine.cluster.devices, engine.cluster.pods.get(key)
-    keys = dict.fromkeys([*devices.claims_of(pod), *(each.key for each in pod.claims)]) if pod else {}
-    used = devices.claims_of(pod) if pod and keys else []
+    if pod is None:
+        return
+    used = devices.claims_of(pod)
     engine.remove("Pod", key)
+    keys = dict.fromkeys([*used, *(each.key for each in pod.claims)])
     for claim in filter(None, map(devices.claims.get, keys)):
-        assert pod
         left = _without(claim, pod.uid.__eq__, is_in_use=claim.key in devices.assumed)
         # A planned pod is not among the consumers, though it may have been the last.
         if left and claim.key in used and not (left.consumers or claim.key in devices.assumed):
@@ -88,12 +89,14 @@ def delete_pod(engine: Engine, key: str) -> None:
             engine.cluster.put_device_object(CLAIM, claim.key, left)
 
 
-def free(engine: Engine, keys: Iterable[str]) -> Iterator[str]:
+def free(engine: Engine, keys: Iterable[str]) -> tuple[str, ...]:
     """As the scheduler does to the claims that strand a pod. Gives those that had devices."""
-    for claim in filter(None, map(engine.cluster.devices.claims.get, keys)):
-        if claim.allocation:
-            engine.cluster.put_device_object(CLAIM, claim.key, cleared(claim))
-            yield claim.key
+    claims = {
+        each.key: each for each in map(engine.cluster.devices.claims.get, keys) if each and each.allocation
+    }
+    for key, claim in claims.items():
+        engine.cluster.put_device_object(CLAIM, key, cleared(claim))
+    return tuple(claims)
 
 
 def cleared(claim: Claim) -> Claim:

@@ -111,7 +111,7 @@ class _Planner:
             for eviction in evictions:
                 self._evict(eviction)
                 self._refused.discard(position)
-            if stranding and (freed := tuple(free(self._engine, stranding))):
+            if stranding and (freed := free(self._engine, stranding)):
                 placement.freed += freed
                 self._refused.discard(position)
 

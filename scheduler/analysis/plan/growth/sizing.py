@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.analysis.plan.growth.device_sizes import DeviceSizes
 from scheduler.analysis.plan.growth.node_types import NodeType
 from scheduler.analysis.plan.growth.problem import Load, Problem
 from scheduler.cache.cluster import Cluster
@@ -16,6 +17,7 @@ from scheduler.engine.placement.likeness import local_likeness
 from scheduler.model.constraints import PodTerm
 from scheduler.model.node import HOSTNAME_LABEL
 from scheduler.model.record import PodRecord
+from scheduler.rules.devices import filter as device_filter
 from scheduler.rules.joint_room import JointRoom
 from scheduler.rules.kubernetes import pod_affinity, spread
 from scheduler.rules.profile import Profile, checks_of
@@ -53,7 +55,8 @@ class Sizing:
     ) -> None:
         """`empty_nodes` has the slot of a new node of each type, which holds only its add-ons."""
         self.types, slots = list(empty_nodes), list(empty_nodes.values())
-        self._spare: dict[Hashable, np.ndarray] = {}
+        self._devices = DeviceSizes(cluster, slots, pods)
+        self._spare: dict[Hashable, np.ndarray] = dict(self._devices.spare)
         self._sizes: dict[str, _Size] = {}
         # What these say of an empty node depends on where the other pods end up.
         rules = profile.with_filters(
@@ -64,9 +67,12 @@ class Sizing:
             alike[local_likeness(cluster, pod, rules)].append(pod)
         for first, *others in alike.values():
             needs, open_, seen = [], np.ones(len(slots), np.bool_), Counter[str]()
-            for _, check in checks_of(rules.attempt(cluster, first)):
+            for rule, check in checks_of(rules.attempt(cluster, first)):
                 open_ &= ~check.refused[slots]
                 seen[check.reason] += 1
+                # Its room says only whether one more pod fits.
+                if rule is device_filter.FILTER:
+                    continue
                 # Replicas that share a volume attach it once.
                 if (room := check.room) and room.need > 0 and not (others and isinstance(room, JointRoom)):
                     dimension = check.reason, seen[check.reason]
@@ -74,6 +80,8 @@ class Sizing:
                     needs.append((dimension, room.need))
             size = _Size(tuple(needs), tuple((open_ * _ANY_NUMBER).tolist()))
             self._sizes |= {pod.key: size for pod in (first, *others)}
+        for key, further in self._devices.needs.items():
+            self._sizes[key] = self._sizes[key]._replace(needs=self._sizes[key].needs + further)
 
     def can_help(self, pod: PodRecord) -> bool:
         return pod.key in self._sizes and any(self._size(pod).most)
@@ -154,8 +162,9 @@ class Sizing:
                 domains = [tuple(map(each.like.metadata.labels.get, keys)) for each in self.types]
                 open_ = list(dict.fromkeys(compress(domains, size.most)))
                 size = size.only(map(open_[next(turns) % len(open_)].__eq__, domains))
-            if HOSTNAME_LABEL in _own_keys(pod, constraints.affinity):
-                together[size, pod.shape].append(pod.key)
+            has_affinity = HOSTNAME_LABEL in _own_keys(pod, constraints.affinity)
+            if tie := pod.shape if has_affinity else self._devices.shared.get(pod.key):
+                together[size, tie].append(pod.key)
             else:
                 groups[size].append([pod.key])
         for (size, _), keys in together.items():

@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from scheduler.analysis.plan.device_claims import Templates, with_claims
+from scheduler.analysis.plan.device_claims import Templates, free, with_claims
 from scheduler.analysis.plan.growth.node_types import NodeType, names_for
 from scheduler.analysis.plan.growth.sizing import NewNode, Sizing
 from scheduler.analysis.plan.planner import Placement, gang_members_waiting, plan
@@ -22,6 +22,7 @@ from scheduler.engine.engine import Engine
 from scheduler.model.meta import Object
 from scheduler.model.quantity import CPU, MEMORY, PODS
 from scheduler.model.record import PodRecord
+from scheduler.rules.devices.clearing import can_be_freed
 from scheduler.rules.matching import named
 from scheduler.rules.profile import Profile
 from scheduler.rules.rule import Attempt, Score
@@ -104,6 +105,11 @@ class Trials:
             whole = [name for name in added if not any(pod.endswith(f"-{name}") for pod in misfits)]
             slots = {added[name]: cluster.slots.index[name] for name in whole or added}
             pods = [with_claims(self.engine, pod, self._templates) for pod in pods]
+            # These would be freed, rather than keep their pods off a new node.
+            free(
+                self.engine,
+                [each.key for pod in pods for each in pod.claims if can_be_freed(cluster, each.key, pod)],
+            )
             return Sizing(cluster, self.engine.profile, slots, pods)
 
     @cached_property
