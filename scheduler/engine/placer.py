@@ -84,7 +84,8 @@ class Placer:
         refusal = refusal_of(evaluation, found)
         if pod in cluster.holds:
             cluster.release_hold(pod)
-        elif finding is None:
+        # An objection to one pod's claim names that claim.
+        elif finding is None and not (pod.claims and evaluation.rejection):
             self._remember(pod, refusal, sieve)
         return [self.park(pod, refusal, sieve)]
 

@@ -79,7 +79,7 @@ class Check:
     whole_pod: str = ""
     """If it refuses the pod before any node is tried, the `PodScheduled` reason to give."""
     held_for: tuple[PodRecord, ...] = ()
-    """For a counter of no node, the waiting pods without whose holds it would pass."""
+    """Where it counts holds itself, the waiting pods without whose holds it would pass."""
     watched: tuple[Watched, ...] | None = None
     """If given, no other pod's coming or going could help."""
     aborts: Callable[[int], str] | None = None

@@ -92,6 +92,16 @@ def test_a_node_says_what_rules_its_devices_out(objects, detail, remedies):
     assert fingerprint(world.cluster) == before
 
 
+def test_each_node_has_its_own_figures():
+    offered = [resource_slice(name, count) for name, count in zip("abcd", (2, 2, 2, 1), strict=True)]
+    world = DeviceWorld(*offered, *running("x", "b", "gpu-0"), *asking("p", option(3)))
+    told = {
+        each.name: each.details[0].partition(": ")[2] for each in explain(world.engine, world.pod("p")).nodes
+    }
+    whole = "2 matching, 2 free"
+    assert told == {"a": whole, "b": "2 matching, 1 free", "c": whole, "d": "1 matching, 1 free"}
+
+
 def test_a_gang_is_told_to_change_its_template():
     def member(name):
         made = {"resourceClaimStatuses": [{"name": "t", "resourceClaimName": name}]}

@@ -277,3 +277,26 @@ def test_the_extender_holds_a_budget_of_devices_in_a_burst():
     world = DeviceWorld(*slices(4, "a"), budget(2), *theirs)
     extender = Extender(world.engine, lambda: world.now)
     assert [bool(extender.filter(world.pod(name), ["a"]).passed) for name in "pqr"] == [True, True, False]
+
+
+def test_alike_pods_each_hear_of_their_own_claim():
+    erring = option(1, f"{attribute('absent')} == 1")
+    world = DeviceWorld(*slices(1, "a"), *asking("p", erring), *asking("q", erring))
+    world.run()
+    assert all(f"claim default/{name}:" in world.waits[name].message for name in "pq")
+
+
+def test_a_claim_with_too_many_selectors_is_refused_before_any_is_compiled():
+    requests = [option(1, *(f"{index} > {at}" for at in range(32))) for index in range(17)]
+    world = DeviceWorld(*slices(1, "a"), *asking("p", *requests))
+    assert not world.run() and "over 512 different selectors" in world.waits["p"].message
+    assert not world.cluster.devices.selectors.find("0 > 0")
+
+
+def test_a_gang_reserves_devices_as_they_come_free():
+    world = DeviceWorld(*slices(2, "a"), *filling("a", 2), policy(gangReserveAfterSeconds=10), *gang(2))
+    world.run()
+    world.run(20)
+    assert not world.remove("a0").clear_abandoned().add(*asking("small")).run()
+    assert "Room is reserved for gang default/g" in world.waits["small"].message
+    assert sorted(world.remove("a1").clear_abandoned().run()) == ["g0", "g1"]

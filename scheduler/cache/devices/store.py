@@ -115,6 +115,8 @@ class Devices(Allocator[Choices]):
         if self.missing(pod) or pod.uid in self.reserved:
             return pod.key
         claims = [self.claims[each.key] for each in pod.claims]
+        if any(each.key in self.incoming for each in claims):
+            return pod.key
         return tuple(
             each.key if self.allocation_of(each) or len(self.naming.get(each.key, ())) > 1 else each.ask
             for each in claims

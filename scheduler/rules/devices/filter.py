@@ -1,7 +1,7 @@
 """A node must reach the pod's allocated claims, and have devices for the rest."""
 
 from collections.abc import Collection, Iterator
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from scheduler.rules.devices.allocator import DeviceAllocator
 from scheduler.rules.devices.prospects import Outcome, Prospects
 from scheduler.rules.devices.reach import reached
 from scheduler.rules.devices.soundness import flaw
-from scheduler.rules.devices.wording import shortfall
+from scheduler.rules.devices.wording import Shortfalls
 from scheduler.rules.joint_room import JointRoom
 from scheduler.rules.rule import Attempt, Check, Filter
 
@@ -28,7 +28,9 @@ _ERROR_REASON = f'running "{NAME}" filter plugin: '
 def checks(attempt: Attempt) -> Iterator[Check]:
     cluster, pod = attempt.cluster, attempt.pod
     prospects = Prospects(cluster, pod)
-    if problem := next(prospects.wants.problems(), None):
+    with cluster.devices.work.resumable():
+        problem = next(prospects.wants.problems(), None)
+    if problem:
         yield Check.of_pod(attempt, *problem)
         return
     outcomes = prospects.outcomes()
@@ -61,7 +63,9 @@ def _room_check(prospects: Prospects, lacking: Mask) -> Check:
         spare_without=spare_without,
         may_shrink=np.zeros_like(lacking),
     )
-    return Check.of_room(room, REASON, partial(shortfall, prospects))
+    check = Check.of_room(room, REASON, Shortfalls(prospects))
+    check.held_for = tuple(prospects.held_for)
+    return check
 
 
 def _reach_check(cluster: Cluster, prospects: Prospects, claim: Claim, allocation: Allocation) -> Check:

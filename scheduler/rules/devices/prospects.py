@@ -35,15 +35,20 @@ class Prospects:
     def __init__(self, cluster: Cluster, pod: PodRecord) -> None:
         cluster.devices.level()
         self.cluster, self.wants, self.held = cluster, Wants(cluster, pod), held_against(cluster, pod)
+        self.held_for: list[PodRecord] = []
+        """The holders without which some node would do, once `outcomes` has been called."""
 
     def outcomes(self) -> Vector:
         outcomes = self._columns(unused=False)
         devices, stamps = self.cluster.devices, self.cluster.devices.inventory.stamps
         memo = devices.memo.get("held outcomes", lambda: Memo(_MOST_HELD_OUTCOMES))
+        holders = set(self.held.holders)
         for slot in (slot for slot in self.held.local if outcomes[slot] == Outcome.FITS):
             asks = [each.ask for each in self.wants.on(slot)]
             key: Hashable = slot, int(stamps.use.values[slot]), stamps.any_remote, self.held.on(slot), *asks
             outcomes[slot] = memo.get(key, partial(self.outcome, slot))
+            if outcomes[slot] != Outcome.FITS:
+                self.held_for += filter(holders.__contains__, self.cluster.holds.on[slot])
         return outcomes
 
     def if_unused(self) -> Vector:

@@ -13,6 +13,7 @@ from scheduler.rules.devices import extended
 from scheduler.rules.devices.selection import Selection
 from scheduler.rules.devices.tally import tally
 
+MOST_SELECTORS = 512
 _UNSCHEDULABLE, _UNSUPPORTED = "Unschedulable", "UnsupportedConstraint"
 
 
@@ -61,6 +62,9 @@ class Wants:
                 yield "resourceclaim in use", _UNSCHEDULABLE
             if claim.key in devices.clearing:
                 yield f"resource claim {claim.key} is being deallocated", _UNSCHEDULABLE
+        written = {each for claim in self.open for option in claim.ask.options for each in option.selectors}
+        if len(written) > MOST_SELECTORS:
+            yield f"its claims have over {MOST_SELECTORS} different selectors", _UNSUPPORTED
         for claim in self.open:
             yield from self._problems_of(claim)
 

@@ -1,9 +1,11 @@
 """Why a node cannot meet a pod's claims: the devices that match and are free, and what rules out the rest."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import cached_property
 from textwrap import shorten
 
+from scheduler.cache.columns import Vector
 from scheduler.cache.devices.inventory import Offer
 from scheduler.cache.devices.use import Stock
 from scheduler.model.devices.asks import Ask, Option
@@ -11,8 +13,9 @@ from scheduler.model.devices.capacity import as_quantity, consumed_by
 from scheduler.model.devices.claims import Claim
 from scheduler.model.devices.slices import Device
 from scheduler.model.figures import count
+from scheduler.rules.devices.alike import View, of_use
 from scheduler.rules.devices.prospects import Prospects
-from scheduler.rules.devices.reach import offers_on
+from scheduler.rules.devices.reach import neighbourhoods, offers_on
 from scheduler.rules.devices.search import AllocationError, Search, TooHard
 from scheduler.rules.devices.selection import Selection, untolerated
 
@@ -20,8 +23,26 @@ _EXPRESSION_LENGTH = 120
 _FREE, _IN_USE = "free", "in use"
 
 
-def shortfall(prospects: Prospects, slot: int) -> str:
-    return _Shortfall(prospects, slot).told()
+class Shortfalls:
+    """Nodes whose devices are alike share one text."""
+
+    def __init__(self, prospects: Prospects) -> None:
+        self._prospects = prospects
+        self._texts: dict[Hashable, str] = {}
+
+    def __call__(self, slot: int) -> str:
+        prospects = self._prospects
+        claims = [each.key for each in prospects.wants.on(slot)]
+        key = *(each[slot] for each in self._numbers), prospects.held.local.get(slot), *claims
+        if key not in self._texts:
+            self._texts[key] = _Shortfall(prospects, slot).told()
+        return self._texts[key]
+
+    @cached_property
+    def _numbers(self) -> list[Vector]:
+        cluster, variants = self._prospects.cluster, self._prospects.wants.variants()
+        view = View(cluster, [claim.ask for claims, _ in variants for claim in claims])
+        return [view.of_offers(), of_use(cluster), neighbourhoods(cluster).numbers]
 
 
 class _Shortfall:
