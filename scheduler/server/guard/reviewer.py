@@ -9,7 +9,7 @@ from scheduler.controller.controller import Controller
 from scheduler.engine.counts import Count
 from scheduler.guard.allocations import AllocationGuard
 from scheduler.guard.verdicts import Binding, Guard, Result, Verdict
-from scheduler.model.devices.claims import Claim
+from scheduler.model.devices.claims import Claim, Grant
 from scheduler.model.record import PodRecord
 from scheduler.server.guard import metrics
 from scheduler.server.guard.reads import Reads, Unknown
@@ -54,12 +54,17 @@ class Reviewer:
         if not self._controller.synced or self._cluster.devices.unreadable:
             return Verdict(Result.UNJUDGED)
         stored, is_known = self._cluster.devices.claims.get(written.key), True
-        if not (stored and stored.version == written.version):
-            try:
-                stored = await asyncio.wait_for(self._reads.claim(written.namespace, written.name), seconds)
-            except (Unknown, TimeoutError):
-                stored, is_known = None, False
-        verdict = self._allocations.review(written, stored, dry_run=dry_run)
+        standing: list[Grant] = []
+        try:
+            async with asyncio.timeout(seconds):
+                if not (stored and stored.version == written.version):
+                    stored = await self._reads.claim(written.namespace, written.name)
+                for key in self._allocations.unattended(written):
+                    rival = await self._reads.claim(*key.split("/"))
+                    standing += rival.allocation.grants if rival and rival.allocation else ()
+        except (Unknown, TimeoutError):
+            is_known = False
+        verdict = self._allocations.review(written, stored, dry_run=dry_run, standing=standing)
         return verdict if is_known or verdict.refusal else Verdict(Result.UNJUDGED)
 
     async def end_lapsed_counts(self) -> None:
