@@ -80,6 +80,8 @@ class _Recheck:
     def __init__(self, cluster: Cluster, bind: Bind, decided: float) -> None:
         self._cluster, self._bind, self._passed = cluster, bind, decided
         self.is_displaced = False
+        self.delivered: list[Delivery] = []
+        """Those that could be undone while the pod waits for its gang, its volumes or a retry."""
 
     def problem(self) -> str:
         pod, node = self._bind.pod, self._bind.node
@@ -88,10 +90,16 @@ class _Recheck:
         if self.is_displaced:
             return f"another scheduler has taken the room of pod {pod.key} on {node}"
         if pod.assumed and (now := time.monotonic()) - self._passed > _FRESH_SECONDS:
-            if reason := objection(self._cluster, pod, self._bind.profile):
+            if reason := self._undone() or objection(self._cluster, pod, self._bind.profile):
                 return f"pod {pod.key} no longer fits {node}: {reason}"
             self._passed = now
         return ""
+
+    def _undone(self) -> str:
+        try:
+            return next(filter(None, (each.outstanding() for each in self.delivered)), "")
+        except DeliveryError as error:
+            return str(error)
 
 
 class Binder:
@@ -215,6 +223,7 @@ class Binder:
             awaited = " and ".join(each.noun for each in deliveries) or "gang"
             raise _Denied((gate and gate.failure) or f"the pod stopped waiting for its {awaited}")
         task.result()
+        recheck.delivered = [each for each in deliveries if each.can_be_undone]
 
     async def _in_order(
         self, pod: PodRecord, deliveries: list[Delivery], gate: Gate | None, permit: Permit

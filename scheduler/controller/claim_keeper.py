@@ -10,7 +10,7 @@ import msgspec
 
 from scheduler.cache.allocator import Write
 from scheduler.cache.devices.store import Incoming
-from scheduler.controller.deliverer import Deliverer, Permit
+from scheduler.controller.deliverer import Deliverer, Permit, is_by_admission
 from scheduler.engine.engine import Engine
 from scheduler.kube.client import ApiClient, NoReply, Refused
 from scheduler.kube.resources import RESOURCE_CLAIMS
@@ -89,7 +89,7 @@ class ClaimKeeper:
                 if reply.ok:
                     metrics.CLAIMS_CLEARED.inc()
                     log.info("Took back what claim %s kept for pods that are not bound", claim.key)
-                if reply.ok or reply.status in (404, 409):
+                if reply.ok or (reply.status in (404, 409) and not is_by_admission(reply)):
                     return
                 log.warning("Cannot clear claim %s: %s", claim.key, reply.message)
             await asyncio.sleep(pause := min(2 * pause, _MAX_RETRY_SECONDS))
