@@ -2,6 +2,7 @@
 
 import re
 
+from scheduler.sandbox.api import ApiError
 from tests.deploy.installation import (
     MANIFESTS,
     NAMESPACE,
@@ -14,6 +15,7 @@ from tests.deploy.installation import (
 from tests.deploy.running_operator import server_metric
 from tests.server.guard.installed import SECRET, service_address
 from tests.support.accounts import account
+from tests.support.devices import allocated, asking, claim, device_class, resource_slice
 from tests.support.objects import node, pod, policy, priority_class
 from tests.support.proxy import LEASE, Calls
 from tests.support.waiting import wait_until
@@ -21,6 +23,13 @@ from tests.support.workloads import limit_range, workload
 
 VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 PATH = re.compile(r"/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/[^/]+(?=/))?/([^/]+)(/[^/]+)?(/[^/]+)?")
+
+# This API server asks for none of these. tests/server/guard/test_devices_guarded.py uses all but the last.
+OF_LATER_VERSIONS = {
+    ("resource.k8s.io", "devicetaintrules", "watch"),
+    ("resource.k8s.io", "resourceclaims", "create"),
+    ("resource.k8s.io", "resourceclaims/binding", "patch"),
+}
 
 
 def granted():
@@ -77,7 +86,7 @@ def volumes_that_wait_for_a_pod():
 
 def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, loadline):
     def unused():
-        return granted() - set(map(permission, proxy.calls()))
+        return granted() - OF_LATER_VERSIONS - set(map(permission, proxy.calls()))
 
     def election_calls():
         labels = {"flow_schema": "loadline-leader-election", "priority_level": "leader-election"}
@@ -89,6 +98,7 @@ def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, lo
     cluster.create_all([node("a", "2"), policy(), pod_group("gang", 1), priority_class("high", 100)])
     cluster.create_all([pod("low", "2"), pod("member", labels={"scheduling.x-k8s.io/pod-group": "gang"})])
     cluster.create_all(list(volumes_that_wait_for_a_pod()))
+    cluster.create_all([device_class(), resource_slice("a", 1), *asking("gpu")])
     token = cluster.service_account_token("loadline", NAMESPACE)
     kubeconfig = cluster.plane.write_kubeconfig(server=proxy.url, token=token)
     before = election_calls()
@@ -103,6 +113,20 @@ def test_no_call_is_forbidden_and_no_grant_is_unused(cluster, proxy, kubelet, lo
     with proxy.fail(Calls("POST", "/unlucky/binding$"), 409, times=1):
         cluster.create(pod("unlucky"))
         cluster.wait_bound("unlucky")
+    # The guard reads a claim that has no pod, if that claim is in another's way.
+    cluster.create(allocated(claim("left"), "elsewhere", "gpu-0"))
+    cluster.create(claim("heir"))
+    status = {"status": allocated(claim("heir"), "elsewhere", "gpu-0")["status"]}
+
+    def is_refused():
+        path, merge = cluster.path("resourceclaims", "heir/status"), "application/merge-patch+json"
+        try:
+            cluster.send("PATCH", path, status, content_type=merge, dryRun="All")
+        except ApiError as error:
+            return "collides" in str(error)
+        return False
+
+    wait_until(is_refused)
     wait_until(lambda: not unused(), lambda: f"a use of {sorted(unused())}")
     assert instance.stop() == 0
 

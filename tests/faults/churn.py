@@ -16,6 +16,8 @@ import msgspec
 from scheduler.sandbox.api import ApiError, Unreachable
 from tests.faults import rival, scenery
 from tests.faults.checker import name_of
+from tests.support import objects
+from tests.support.devices import claim, using
 from tests.support.etcd import Etcd
 
 # The pods replaced in one step, and those that wait for a place at its end.
@@ -26,6 +28,8 @@ _TERMINATED = 5
 # One of these is away at a time. It comes back empty, and both schedulers rush for it.
 COMING_AND_GOING = [f"n-{number}" for number in range(8)]
 _RIVALS_ONE_IN = 4
+URGENT = "urgent"
+_DEVICE_STEP_SECONDS = 0.15
 
 
 class Churn:
@@ -131,6 +135,80 @@ class Churn:
         self._etcd.delete([_stored_as(key)])
         del self._alive[key]
         self._rivals.discard(key)
+
+
+class DeviceChurn:
+    """Keeps more jobs than the devices can serve, and replaces one at a time, whether it runs or not.
+
+    A job is a lone pod, pods that share a claim, a gang or an urgent pod. All go through the API server,
+    and the real claim controller makes and frees their claims.
+    """
+
+    def __init__(self, cluster, jobs, seed):
+        self._cluster, self._most = cluster, jobs
+        self._random = random.Random(seed)
+        self._jobs = []
+        self.gang_members = set()
+        """Their names."""
+        self._made = 0
+        self._stopped = threading.Event()
+        self._thread = ThreadPoolExecutor(1)
+
+    def __enter__(self):
+        self._running = self._thread.submit(self._run)
+
+    def __exit__(self, *_):
+        self._stopped.set()
+        self._thread.shutdown()
+        self._running.result()
+
+    def _run(self):
+        while not self._stopped.wait(_DEVICE_STEP_SECONDS):
+            # Half the time the newest, whose writes may be under way.
+            if len(self._jobs) >= self._most:
+                for each in self._jobs.pop(self._random.choice([-1, self._random.randrange(self._most)])):
+                    self._insist(self._cluster.delete, each["kind"], each["metadata"]["name"])
+            self._jobs.append(self._next_job())
+            for each in self._jobs[-1]:
+                self._insist(self._cluster.create, each)
+
+    def _insist(self, call, *arguments):
+        """The API server may be away, a lost call may have landed, and a pod may have been evicted."""
+        while True:
+            try:
+                return call(*arguments)
+            except ApiError as error:
+                if error.status in (404, 409):
+                    return None
+                if error.status in (400, 422):
+                    raise
+            except Unreachable:
+                pass
+            if self._stopped.wait(0.5):
+                return None
+
+    def _next_job(self):
+        self._made += 1
+        name, choice = f"job-{self._made}", self._random.choice
+        kind, other = self._random.sample(scenery.DEVICE_KINDS, 2)
+        form = choice(["lone", "lone", "lone", "two claims", "sharing", "gang", "sharing gang", "urgent"])
+        schedulers = ["loadline", "default-scheduler"]
+        spec = using(templates=[kind, other] if form == "two claims" else [kind])
+        if "sharing" in form:
+            spec = using(name, templates=[other] * (form == "sharing gang"))
+        size = 3 if "gang" in form else 2 if form == "sharing" else 1
+        names = [f"{name}-{index}" for index in range(size)]
+        if "gang" in form:
+            spec["labels"], schedulers = objects.gang_labels(name, size), ["loadline"]
+            self.gang_members.update(names)
+        if form == "urgent":
+            spec["priorityClassName"] = URGENT
+        # No kubelet ends a victim's grace period.
+        pods = [
+            objects.pod(each, scheduler=choice(schedulers), terminationGracePeriodSeconds=0, **spec)
+            for each in names
+        ]
+        return [claim(name, scenery.one_of(kind))] * ("sharing" in form) + pods
 
 
 def _stored_as(key):

@@ -9,6 +9,7 @@ from tests.faults.churn import COMING_AND_GOING
 from tests.faults.scenery import election, is_leading
 from tests.server.guard.installed import SECRET, Installed, works
 from tests.support.accounts import edited_kubeconfig
+from tests.support.devices import GATES
 from tests.support.loadline import Loadline
 from tests.support.proxy import (
     BINDINGS,
@@ -25,6 +26,8 @@ from tests.support.service import Service
 from tests.support.waiting import wait_until
 
 _FLAGS = (*election(7, 6, NAMESPACE), "--watch-timeout=4s", "--audit-period=10s")
+CLAIM_WRITES = Calls("PATCH", "/resourceclaims/")
+CLAIM_WATCH = Calls("GET", "/resourceclaims$", watch=True)
 
 
 class Stage:
@@ -33,7 +36,7 @@ class Stage:
     `survivor` is never killed, so that its memory can be judged.
     """
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, *, devices=False):
         self.cluster, workspace = cluster, cluster.plane.workspace
         self.proxy = Proxy(cluster.plane)
         self.proxy.page_size = 200
@@ -47,7 +50,9 @@ class Stage:
         self.survivor = self.start()
         wait_until(lambda: works(self.survivor) and works(self.survivor, "fence"))
         self.other = self.start()
-        self.kube_scheduler = cluster.plane.start_kube_scheduler(rival.configuration(self._extender.address))
+        self.kube_scheduler = cluster.plane.start_kube_scheduler(
+            rival.configuration(self._extender.address), flags=[GATES] * devices
+        )
 
     @property
     def replicas(self):
@@ -172,6 +177,32 @@ def delete_the_certificate(stage, chance):
     wait_until(lambda: stage.cluster.find("Secret", SECRET, NAMESPACE), "a new certificate")
 
 
+def lose_claim_replies(stage, chance):
+    with stage.proxy.lose_reply(CLAIM_WRITES, chance.choice([None, 500, 504]), chance=0.3):
+        time.sleep(2)
+
+
+def let_cut_claim_writes_land_late(stage, chance):
+    with stage.proxy.hold(CLAIM_WRITES, cut=True, chance=0.3):
+        time.sleep(chance.uniform(2, 4))
+
+
+def deny_claim_writes(stage, chance):
+    with stage.proxy.fail(CLAIM_WRITES, 403, chance=0.3):
+        time.sleep(2)
+
+
+def silence_the_claims_watch(stage, chance):
+    with stage.proxy.silence(CLAIM_WATCH):
+        time.sleep(chance.uniform(1, 4))
+
+
+DEVICE_FAULTS = [
+    lose_claim_replies,
+    let_cut_claim_writes_land_late,
+    deny_claim_writes,
+    silence_the_claims_watch,
+]
 FAULTS = [
     freeze_the_leader_and_kill_the_next,
     kill_the_api_server,

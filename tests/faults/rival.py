@@ -40,8 +40,10 @@ class AuditLog:
             "resources": [bindings],
             "omitStages": ["RequestReceived"],
         }
+        claims = {"group": "resource.k8s.io", "resources": ["resourceclaims/status"]}
+        rules = [rule, rule | {"resources": [claims], "verbs": ["update"]}]
         policy, self._file = folder / "audit-policy.json", folder / "audit.log"
-        policy.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]}))
+        policy.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
         self.flags = [
             f"--audit-policy-file={policy}",
             f"--audit-log-path={self._file}",
@@ -51,6 +53,9 @@ class AuditLog:
         self.bound = self.refused = 0
         self.unguarded = set()
         """The UIDs of the pods that kube-scheduler bound while no leader could be reached."""
+        self.unguarded_claims = set()
+        """The same of the claims that it allocated."""
+        self.refused_allocations = 0
 
     def catch_up(self):
         with self._file.open("rb") as log:
@@ -62,8 +67,15 @@ class AuditLog:
         return self
 
     def _note(self, entry):
-        self.refused += "denied the request" in entry["responseStatus"].get("message", "")
+        is_refused = "denied the request" in entry["responseStatus"].get("message", "")
+        is_unguarded = any(key.startswith(_UNGUARDED) for key in entry["annotations"])
+        if entry["objectRef"]["resource"] == "resourceclaims":
+            self.refused_allocations += is_refused
+            if is_unguarded and entry["responseStatus"]["code"] == 200:
+                self.unguarded_claims.add(entry["objectRef"]["uid"])
+            return
+        self.refused += is_refused
         if entry["responseStatus"]["code"] == 201:
             self.bound += 1
-            if any(key.startswith(_UNGUARDED) for key in entry["annotations"]):
+            if is_unguarded:
                 self.unguarded.add(entry["objectRef"]["uid"])

@@ -1,14 +1,17 @@
 """Clusters whose capacity is exact, so that one pod lost or counted twice shows."""
 
 import operator
+import sys
 
 from tests.deploy.installation import POLICY_CRD
 from tests.faults.checker import assert_settles
+from tests.support.devices import claim_template, device, device_class, option, resource_slice
 from tests.support.objects import namespace, node, pod, policy
 from tests.support.waiting import wait_until
 
 SLOTS = 10
 LICENCE = "example.com/licence"
+DEVICE_KINDS = ("gpu", "share", "part")
 
 
 def election(lease_duration, renew_deadline, namespace="default"):
@@ -19,6 +22,12 @@ def election(lease_duration, renew_deadline, namespace="default"):
         f"--leader-elect-renew-deadline={renew_deadline}s",
         "--leader-elect-retry-period=500ms",
     )
+
+
+def with_constant(module, name, value):
+    """A `command` for Loadline, so that no test need wait for a long timeout."""
+    patch = f"import {module} as patched; patched.{name}; patched.{name} = {value}"
+    return sys.executable, "-c", f"{patch}; import scheduler.__main__"
 
 
 def slotted_node(name, slots=SLOTS, **options):
@@ -83,6 +92,31 @@ def varied(name, number, one_in=8):
         requests={LICENCE: 1} if number % one_in == 0 else None,
         namespace="team" if number % one_in == 1 else "default",
     )
+
+
+def add_devices(cluster, count):
+    """Nodes with room only for pods that ask for no CPU. The API server needs the gates for devices.
+
+    For each of `DEVICE_KINDS` there is a class and a template, and a node has enough for four claims: four
+    whole devices, one device in four shares, and four of six parts that draw on one counter.
+    """
+    parts = [device(f"part-{index}", draws={"card": {"cores": 1}}) for index in range(6)]
+    shared = [device("whole", capacity={"memory": "40Gi"}, allowMultipleAllocations=True)]
+    objects = []
+    for kind in DEVICE_KINDS:
+        objects += [device_class(kind, driver=f"{kind}.example.com"), claim_template(kind, one_of(kind))]
+    for name in (f"d-{number}" for number in range(count)):
+        objects += [
+            node(name, cpu=0),
+            resource_slice(name, 4),
+            resource_slice(name, shared, driver="share.example.com"),
+            resource_slice(name, parts, driver="part.example.com", counters={"card": {"cores": 4}}),
+        ]
+    cluster.create_all(objects)
+
+
+def one_of(kind):
+    return option(of=kind, capacity={"memory": "10Gi"} if kind == "share" else None)
 
 
 def bound(cluster):

@@ -2,13 +2,15 @@
 
 import ast
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.faults import checker, witness
-from tests.faults.checker import Reader, assert_settles, judge
-from tests.faults.scenery import LICENCE, add_nodes, add_nodes_under_policy, unit, units
-from tests.support.objects import pod
+from tests.faults.checker import DeviceLedger, Reader, assert_settles, judge
+from tests.faults.scenery import LICENCE, add_devices, add_nodes, add_nodes_under_policy, unit, units
+from tests.support.devices import allocated, asking, claim, device_class, resource_slice
+from tests.support.objects import node, pod
 from tests.support.waiting import wait_until
 
 UNSCHEDULED = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
@@ -71,6 +73,83 @@ def test_the_witness_sees_an_overcommit_that_has_passed(cluster):
     cluster.create(unit("brief", node="n-0"))
     cluster.delete("pods", "brief")
     assert wait_until(lambda: watching.wrong)[0] == "with default/brief, node n-0 is over in cpu: 1.1 of 1"
+    watching.close()
+
+
+def give(cluster, name, device, *, node=None, **fields):
+    """A pod, and a claim that has this device of node `a` for it."""
+    own, its_pod = asking(name, node=node, **fields)
+    uid = cluster.create(its_pod)["metadata"]["uid"]
+    written = allocated(own, "a", device, pods=[name])
+    written["status"]["reservedFor"][0]["uid"] = uid
+    cluster.create(written)
+
+
+def test_it_reports_each_way_in_which_devices_go_wrong(cluster):
+    cluster.create_all([node("a"), node("b"), device_class(), resource_slice("a", 4)])
+    reader = Reader(cluster.plane)
+    give(cluster, "first", "gpu-0", node="a")
+    assert judge(reader) == ([], [])
+    give(cluster, "second", "gpu-0", node="a")
+    give(cluster, "far", "gpu-1", node="b")
+    give(cluster, "hoarding", "gpu-2", cpu=5, status=UNSCHEDULED)
+    cluster.create_all([*asking("bare", node="a"), *asking("fits", status=UNSCHEDULED)])
+    assert judge(reader) == (
+        [
+            "default/bare is bound, and claim default/bare keeps nothing for it",
+            "default/far is bound out of reach of claim default/far",
+            "device gpu.example.com/a/gpu-0 is over in claims: 2 of 1",
+        ],
+        ["claim default/hoarding keeps devices for a pod that is not bound", "default/fits waits but fits a"],
+    )
+    give(cluster, "last", "gpu-3", node="a")
+    assert len(judge(reader)[1]) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "problem"),
+    [
+        ("share", "device share.example.com/d-0/whole is over in memory: 5.36871e+10 of 4.29497e+10"),
+        ("part", "counters part.example.com/d-0/card is over in cores: 5 of 4"),
+    ],
+)
+def test_it_accepts_four_shares_or_parts_and_reports_a_fifth(kind, problem):
+    """The shared API server has their gates off, so the objects are read from a list."""
+    objects = []
+    add_devices(SimpleNamespace(create_all=objects.extend), 1)
+    lists = {"deviceclasses": "DeviceClass", "resourceslices": "ResourceSlice"}
+    devices = DeviceLedger(
+        SimpleNamespace(
+            get=lambda path: {"items": [each for each in objects if each["kind"] == lists[Path(path).name]]}
+        )
+    )
+    for number in range(5):
+        assert not devices.overdrawn(devices.sizes)
+        name = "whole" if kind == "share" else f"part-{number}"
+        written = allocated(claim(f"c-{number}"), "d-0", name, driver=f"{kind}.example.com")
+        written["status"]["allocation"]["devices"]["results"][0]["consumedCapacity"] = {"memory": "10Gi"}
+        devices.put(written)
+    assert devices.overdrawn(devices.sizes) == [problem]
+
+
+def test_the_witness_sees_a_passing_double_grant_and_excuses_kube_schedulers_own(cluster):
+    def allocate(name, device, manager):
+        cluster.create(claim(name))
+        path, status = cluster.path("resourceclaims", f"{name}/status"), allocated(claim(name), "a", device)
+        merge = "application/merge-patch+json"
+        cluster.send("PATCH", path, {"status": status["status"]}, content_type=merge, fieldManager=manager)
+
+    cluster.create(resource_slice("a", 2))
+    watching = witness.DeviceWitness(cluster.plane)
+    for name in ("one", "two"):
+        allocate(name, "gpu-0", "kube-scheduler")
+    allocate("theirs", "gpu-1", "kube-scheduler")
+    allocate("ours", "gpu-1", "loadline")
+    cluster.delete("resourceclaims", "ours")
+    assert wait_until(lambda: watching.wrong) == [
+        "with default/theirs and default/ours, device gpu.example.com/a/gpu-1 is over in claims: 2 of 1"
+    ]
+    assert watching.by_kube_scheduler_alone == 1
     watching.close()
 
 

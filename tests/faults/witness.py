@@ -1,51 +1,32 @@
-"""Checks each binding as it happens, so that an overcommit shows even if a deletion soon hides it."""
+"""Checks each binding and allocation as it happens, so that one too many shows even if it is soon undone."""
 
 import threading
 import time
 
 import urllib3
 
-from tests.faults.checker import Ledger, Reader, is_waiting, name_of, takes_room
+from tests.faults.checker import CLAIMS, DeviceLedger, Ledger, Reader, is_waiting, name_of, takes_room
 
 # Two bindings further apart than this were no race.
 _RACE_SECONDS = 15
 
 
-class Witness:
-    """Follows the pods on a thread. Nodes and policy must keep the sizes that they have at the start."""
+class _Follower:
+    """Follows one kind of object on a thread, and passes each to `_see`."""
 
-    def __init__(self, plane):
-        self._reader = Reader(plane)
-        self._ledger = Ledger(self._reader)
+    def __init__(self, reader, path):
+        self._reader, self._path = reader, path
         self._lock = threading.Lock()
-        self._charges = {}
-        self._placed = {}
-        self._waiting = set()
         self._stopped = False
-        self._placed_at = {}
         self.wrong = []
         self.racers = {}
-        """For each of `wrong`, the UIDs of the pods that were lately charged to that account."""
-        self.bindings = 0
+        """For each of `wrong`, the UIDs of the objects that may have raced for that account."""
         self._version = self._list()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
-    def placed(self):
-        """Each pod's UID, by "namespace/name"."""
-        with self._lock:
-            return dict(self._placed)
-
-    def placed_on(self, node):
-        with self._lock:
-            return {name for name, charges in self._charges.items() if (f"node {node}", "pods") in charges}
-
-    def waiting(self):
-        with self._lock:
-            return sorted(self._waiting)
-
     def unexcused(self, unguarded=frozenset()):
-        """`unguarded` has the UIDs of the pods that were bound while the guard could not be reached."""
+        """`unguarded` has the UIDs of the objects that were written while the guard could not be reached."""
         with self._lock:
             return [each for each in self.wrong if not self.racers[each] & unguarded]
 
@@ -60,7 +41,7 @@ class Witness:
         while not self._stopped:
             try:
                 self._version = self._version or self._list()
-                for event in self._reader.changes("/api/v1/pods", self._version):
+                for event in self._reader.changes(self._path, self._version):
                     if self._stopped:
                         return
                     if event.get("type") not in ("ADDED", "MODIFIED", "DELETED"):
@@ -75,16 +56,70 @@ class Witness:
                 time.sleep(0.2)
 
     def _list(self):
-        pods = self._reader.get("/api/v1/pods")
+        listed = self._reader.get(self._path)
         with self._lock:
-            self._ledger.used.clear()
-            self._charges.clear()
-            self._placed.clear()
-            self._placed_at.clear()
-            self._waiting.clear()
-            for pod in pods["items"]:
-                self._see(pod, deleted=False)
-        return pods["metadata"]["resourceVersion"]
+            self._forget()
+            for each in listed["items"]:
+                self._see(each, deleted=False)
+        return listed["metadata"]["resourceVersion"]
+
+
+class DeviceWitness(_Follower):
+    """Follows the claims. The slices must stay as they are at the start."""
+
+    def __init__(self, plane):
+        reader = Reader(plane)
+        self._ledger = DeviceLedger(reader)
+        self.allocations = self.by_kube_scheduler_alone = 0
+        super().__init__(reader, CLAIMS)
+
+    def _forget(self):
+        self._ledger.used.clear()
+        self._ledger.claims.clear()
+
+    def _see(self, claim, *, deleted):
+        ledger = self._ledger
+        accounts = ledger.put(claim, deleted=deleted)
+        self.allocations += bool(accounts)
+        for account in accounts:
+            for problem in ledger.overdrawn([account]):
+                if ledger.is_kube_schedulers_own(account):
+                    self.by_kube_scheduler_alone += 1
+                else:
+                    holders = ledger.holders(account)
+                    self.wrong.append(f"with {' and '.join(map(name_of, holders))}, {problem}")
+                    self.racers[self.wrong[-1]] = {each["metadata"]["uid"] for each in holders}
+
+
+class Witness(_Follower):
+    """Follows the pods. Nodes and policy must keep the sizes that they have at the start."""
+
+    def __init__(self, plane):
+        reader = Reader(plane)
+        self._ledger = Ledger(reader)
+        self._charges = {}
+        self._placed = {}
+        self._waiting = set()
+        self._placed_at = {}
+        self.bindings = 0
+        super().__init__(reader, "/api/v1/pods")
+
+    def placed(self):
+        """Each pod's UID, by "namespace/name"."""
+        with self._lock:
+            return dict(self._placed)
+
+    def placed_on(self, node):
+        with self._lock:
+            return {name for name, charges in self._charges.items() if (f"node {node}", "pods") in charges}
+
+    def waiting(self):
+        with self._lock:
+            return sorted(self._waiting)
+
+    def _forget(self):
+        for each in (self._ledger.used, self._charges, self._placed, self._placed_at, self._waiting):
+            each.clear()
 
     def _see(self, pod, *, deleted):
         name, ledger = name_of(pod), self._ledger
