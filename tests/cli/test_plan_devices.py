@@ -237,6 +237,13 @@ def test_rollouts(plan, devices, others, pace, stuck):
     assert (planned.waiting, planned.stuck) == ([], stuck)
 
 
+@pytest.mark.parametrize("devices, stuck", [(2, {"DaemonSet/d": 0}), (3, {})])
+def test_a_daemons_surge_needs_a_device_beside_its_old_pods(plan, devices, stuck):
+    old = holder("d-old", "a", "gpu-0", template="d", owner="DaemonSet/d")
+    new = users("d", None, kind="DaemonSet", spec={"updateStrategy": paced(1, 0)})
+    assert plan([*machine("a", devices), *old, *asking("first"), *new], "--rollout").stuck == stuck
+
+
 # The limits, the objects, and how many pods are let through.
 QUOTAS = {
     "devices": ({GPUS: 5}, users("web", 3, option(2)), 2),

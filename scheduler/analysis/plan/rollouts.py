@@ -102,6 +102,9 @@ def _before_the_updates(
             on_node = {pod.bound_to: pod.unseen() for pod in running[update[:2]]}
             old = [on_node.get(pod.bound_to, pod) for pod in new]
             for planned, present in zip(new, old, strict=True):
+                if planned.claims and present.claims:
+                    # The plan may have given its own devices to other pods, and kept these instead.
+                    present.uid, present.claims = planned.uid, planned.claims
                 del placed[planned.key]
                 placed[present.key] = present
         pods.append((old, new))
