@@ -249,7 +249,7 @@ QUOTAS = {
     "devices": ({GPUS: 5}, users("web", 3, option(2)), 2),
     "claims": ({CLAIMS: 1}, users("web", 3), 1),
     "All counts as 32": ({GPUS: 31}, users("web", 1, option("All")), 0),
-    "the largest alternative counts": ({GPUS: 5}, users("web", 3, [option(1), option(3)]), 1),
+    "the largest alternative counts": ({GPUS: 6}, users("web", 3, [option(1), option(3)]), 2),
     "requests add up": ({GPUS: 5}, users("web", 3, option(1), option(2)), 1),
     "another class": ({GPUS.replace("gpu", "tpu"): 0}, users("web", 3), 3),
     "a shared claim counts once": ({GPUS: 1}, sharers("web", 3), 3),
@@ -349,10 +349,10 @@ def test_devices_that_all_nodes_reach_are_not_copied(plan):
     assert (planned.added, len(planned.waiting)) == (0, 2)
 
 
-def priced(name, price, devices):
-    its_node = node(name, 64)
+def priced(name, price, devices, cpu=64):
+    its_node = node(name, cpu)
     its_node["metadata"]["annotations"] = {"loadline.dev/price": price}
-    return [its_node, resource_slice(name, devices)] if devices else [its_node]
+    return [its_node, resource_slice(name, MIXED[:devices])] if devices else [its_node]
 
 
 MIXES = {
@@ -363,6 +363,7 @@ MIXES = {
         6,
     ),
     "a supplied resource": (counted(9, 1), {"eight": 1, "one": 1}, 7),
+    "a selector": (users("web", 10, option(1, BIG)), {"one": 10}, 10),
     "a shared claim": (sharers("web", 9), {"one": 1}, 1),
 }
 
@@ -374,6 +375,12 @@ def test_the_cheapest_mix(plan, saved, objects, types, cost):
     added = planned.data["addedNodes"]
     assert (planned.types, added["cost"], planned.waiting, planned.not_counted) == (types, cost, [], [])
     assert 0.9 * cost <= added["costAtLeast"] <= cost
+
+
+def test_pods_that_share_a_device_get_a_node_that_holds_them_all(plan, saved):
+    offered = saved([*priced("small", "1", 1, cpu=2), *priced("large", "9", 1, cpu=8)])
+    planned = plan(sharers("web", 6, cpu=1), "--node-types", offered)
+    assert (planned.types, planned.waiting) == ({"large": 1}, [])
 
 
 def test_a_slice_for_no_node_is_named(cli, plan, saved):
