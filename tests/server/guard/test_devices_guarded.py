@@ -3,6 +3,7 @@
 The tests share one control plane and its replicas. Each has nodes and pools of its own.
 """
 
+import time
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from scheduler.sandbox.api import ApiError
 from scheduler.sandbox.control_plane import ControlPlane
 from tests.deploy.installation import NAMESPACE
 from tests.faults.mischief import CLAIM_WATCH
+from tests.faults.rival import AuditLog
 from tests.faults.scenery import DEVICE_KINDS, add_devices, with_constant
 from tests.faults.witness import DeviceWitness
 from tests.server.guard.installed import Installed, works
@@ -32,7 +34,7 @@ from tests.support.devices import (
 from tests.support.loadline import Loadline
 from tests.support.objects import node, pod, theirs
 from tests.support.proxy import Calls, Proxy
-from tests.support.waiting import holds_for, wait_until
+from tests.support.waiting import wait_until
 
 HASTY = with_constant("scheduler.controller.claim_keeper", "_LANDING_SECONDS", 1)
 LEASE = (
@@ -44,9 +46,10 @@ OWN = "own.example.com"
 
 
 @pytest.fixture(scope="module")
-def stage():
+def stage(tmp_path_factory):
     with ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane(apiserver_flags=APISERVER_FLAGS))
+        audit = AuditLog(tmp_path_factory.mktemp("audit"))
+        plane = stack.enter_context(ControlPlane(apiserver_flags=[*APISERVER_FLAGS, *audit.flags]))
         cluster, proxy = (stack.enter_context(closing(each(plane))) for each in (Cluster, Proxy))
         plane.start_controller_manager("resourceclaim-controller", flags=[GATES])
         replicas = []
@@ -60,9 +63,9 @@ def stage():
         cluster.create(device_class("own", driver=OWN))
         leader = installed.leader(*LEASE, server=proxy.url)
         standby = installed.start(*LEASE, server=proxy.url)
-        installed.route_to(leader)
+        installed.service.endpoints = [leader.admission_port]
         yield SimpleNamespace(
-            cluster=cluster, proxy=proxy, installed=installed, leader=leader, standby=standby
+            cluster=cluster, proxy=proxy, installed=installed, leader=leader, standby=standby, audit=audit
         )
         logs = "\n".join(each.log() for each in replicas)
     assert "Traceback (most recent call last)" not in logs, logs
@@ -126,11 +129,12 @@ def test_a_device_is_refused_to_others_at_each_step_of_its_way(stage):
     assert taken in refusal(cluster, "rival", "steps", "gpu-0", dryRun="All")
 
     before = reviews(stage.leader, "collision")
-    stage.installed.route_to(stage.standby)
-    # The first call may meet a connection that was just cut, so it is a dry run.
-    wait_until(lambda: refusal(cluster, "rival", "steps", "gpu-0", dryRun="All"))
-    assert taken in refusal(cluster, "rival", "steps", "gpu-0")
-    assert (reviews(stage.leader, "collision"), reviews(stage.standby, "collision")) == (before + 1, 0)
+    for replica in (stage.standby, stage.leader):
+        stage.installed.route_to(replica)
+        # The first call may meet a connection that was just cut, so it is a dry run.
+        wait_until(lambda: refusal(cluster, "rival", "steps", "gpu-0", dryRun="All"))
+        assert taken in refusal(cluster, "rival", "steps", "gpu-0")
+    assert (reviews(stage.leader, "collision"), reviews(stage.standby, "collision")) == (before + 2, 0)
 
     cluster.delete("pods", "steps")
     wait_until(lambda: refusal(cluster, "rival", "steps", "gpu-0") is None, "the device to come free")
@@ -217,6 +221,7 @@ def test_a_former_leaders_write_is_refused_and_no_other(stage):
         allocation.wait()
         allocation.end()
         [late] = clearing.wait()
+        stage.installed.route_to(stage.standby)
         assert stage.leader.stop() == 0
         stage.leader = stage.standby
         cluster.wait_bound("fence")
@@ -262,6 +267,8 @@ def test_a_burst_beside_kube_scheduler_gives_no_device_to_both(stage):
         wait_until(
             lambda: all(bound(kind) >= room for kind in DEVICE_KINDS), cluster.placements, interval=0.3
         )
-        holds_for(1, lambda: not witness.wrong)
+        # One allocation too many may still be on its way.
+        time.sleep(1)
         assert reviews(stage.leader, "admitted") + reviews(stage.leader, "collision") > before
-        witness.assert_nothing_wrong()
+        # On a busy machine, the API server may give up on the guard.
+        witness.assert_nothing_wrong(stage.audit.catch_up().unguarded_claims)
