@@ -171,6 +171,15 @@ class DeviceChurn:
             self._jobs.append(self._next_job())
             for each in self._jobs[-1]:
                 self._insist(self._cluster.create, each)
+            if self._made % self._most == 0:
+                self._insist(self._collect_garbage)
+
+    def _collect_garbage(self):
+        """The claims that were made for deleted pods. The real collector would follow every other pod too."""
+        alive = {each["metadata"]["name"] for job in self._jobs for each in job}
+        for metadata in (each["metadata"] for each in self._cluster.list("resourceclaims")):
+            if any(owner["name"] not in alive for owner in metadata.get("ownerReferences", ())):
+                self._insist(self._cluster.delete, "resourceclaims", metadata["name"])
 
     def _insist(self, call, *arguments):
         """The API server may be away, a lost call may have landed, and a pod may have been evicted."""
