@@ -50,7 +50,7 @@ class _Constraint(Wire):
 
 
 class WrittenAsk(Wire):
-    requests: tuple[_Request, ...] = ()
+    requests: tuple[_Request, ...] | None = ()
     constraints: tuple[_Constraint, ...] = ()
     config: tuple[dict[str, Any], ...] = ()
 
@@ -102,7 +102,7 @@ def first_asked(ask: Ask) -> Counter[str]:
 
 
 def ask_of(written: WrittenAsk) -> Ask:
-    return _ask(msgspec.msgpack.encode((written.requests, written.constraints)))
+    return _ask(msgspec.msgpack.encode((written.requests or (), written.constraints)))
 
 
 @lru_cache(4096)

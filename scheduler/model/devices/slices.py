@@ -84,7 +84,7 @@ class _Pool(Wire):
 class _SliceSpec(_Reaching):
     driver: str = ""
     pool: _Pool = msgspec.field(default_factory=_Pool)
-    devices: tuple[_Device, ...] = ()
+    devices: tuple[_Device, ...] | None = ()
     per_device_node_selection: bool = False
     shared_counters: tuple[_CounterSet, ...] = ()
 
@@ -111,6 +111,8 @@ class Device:
     facts: Facts
     traits: Traits
     reach: Reach
+    position: int = 0
+    """In its slice."""
 
     def attribute(self, name: str) -> Hashable:
         """Its kind and value, or None."""
@@ -139,8 +141,9 @@ class SliceRecord(NamedTuple):
         pool, generation = (sys.intern(spec.driver), sys.intern(spec.pool.name)), spec.pool.generation
         by_reach: dict[Reach, list[Device]] = {} if spec.per_device_node_selection else {spec.reach: []}
         try:
-            for each in spec.devices:
+            for position, each in enumerate(spec.devices or ()):
                 device = _device(pool, each, each.reach if spec.per_device_node_selection else spec.reach)
+                device.position = position
                 by_reach.setdefault(device.reach, []).append(device)
             counters = {
                 key: amount for each in spec.shared_counters for key, amount in _amounts(each.name, each)

@@ -45,12 +45,12 @@ def finalizer(claim: Claim) -> Write:
 def allocation(devices: Devices, claim: Claim, choice: Choice, pod: PodRecord, now: str) -> Write:
     picks = choice.picks or ()
     allocated: Body = {
-        "devices": {"results": list(map(_result, picks)), "config": _config(devices, claim, picks)}
+        "devices": {"results": list(map(_result, picks)), "config": _config(devices, claim, picks)},
+        # A kube-scheduler that knows binding conditions cannot share a claim that lacks it.
+        "allocationTimestamp": now,
     }
     if choice.allocation.nodes:
         allocated["nodeSelector"] = msgspec.to_builtins(choice.allocation.nodes)
-    if any(each.device.traits.binding_conditions for each in picks):
-        allocated["allocationTimestamp"] = now
     return _status(claim, {"allocation": allocated, "reservedFor": [_consumer(pod)]})
 
 
@@ -90,7 +90,7 @@ def _result(pick: Pick) -> Body:
 
 
 def _config(devices: Devices, claim: Claim, picks: tuple[Pick, ...]) -> list[Body]:
-    """Each class's once, for its requests, and then the claim's own that bear on a chosen option."""
+    """Each class's once, for its requests, and then the claim's own, once for each option that it names."""
     options = list(dict.fromkeys(each.option for each in picks))
     by_class: dict[str, list[str]] = {}
     for option in options:
@@ -103,5 +103,5 @@ def _config(devices: Devices, claim: Claim, picks: tuple[Pick, ...]) -> list[Bod
     return of_classes + [
         each | {"source": "FromClaim"}
         for each in claim.config
-        if not each.get("requests") or any(option.is_among(each["requests"]) for option in options)
+        for _ in range(sum(one.is_among(each["requests"]) for one in options) if each.get("requests") else 1)
     ]

@@ -5,6 +5,7 @@ Devices that no request can tell apart are tried once at each step, so their sub
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import copy
 from operator import le, sub
 from typing import NamedTuple
 
@@ -57,6 +58,16 @@ class _Way(NamedTuple):
     def need(self) -> int:
         return self.option.count_or_all or len(self.candidates)
 
+    @property
+    def may_err(self) -> bool:
+        is_constrained_all = self.constraints and self.option.count_or_all == ALL
+        return bool(is_constrained_all) or any(each.error for each in self.candidates)
+
+    def error(self, text: str) -> AllocationError:
+        return AllocationError(
+            f"{{claim}}, request {self.option.name.rpartition('/')[2]}: {text}", self.claim
+        )
+
 
 class Search:
     def __init__(
@@ -87,8 +98,8 @@ class Search:
         """For each ask, its devices. May raise `AllocationError` or `TooHard`."""
         for index, ask in enumerate(self._asks):
             self._read(index, ask)
-        has_errors = any(each.error for ways in self._requests for way in ways for each in way.candidates)
-        if not (has_errors or all(any(map(self._has_enough, ways)) for ways in self._requests)):
+        may_err = any(way.may_err for ways in self._requests for way in ways)
+        if not (may_err or all(any(map(self._has_enough, ways)) for ways in self._requests)):
             return None
         most = sum(max(way.need for way in ways) for ways in self._requests)
         if most > 1:
@@ -129,8 +140,10 @@ class Search:
             pool = "/".join(offer.id)
             if takes_all and (offer.repeated or not offer.is_complete):
                 state = "invalid" if offer.repeated else "being updated"
-                text = f"asks for all devices, but resource pool {pool} is currently {state}"
-                raise AllocationError(f"{{claim}}, request {option.name}: {text}", way.claim)
+                raise way.error(f"asks for all devices, but resource pool {pool} is currently {state}")
+            if offer.repeated:
+                yield self._invalid(offer)
+                return
             for device, error in selected(self._devices, option, offer):
                 self._looks += 1
                 if takes_all and error:
@@ -146,11 +159,17 @@ class Search:
                 if consumed is None or not self._has_capacity(device, consumed):
                     continue
                 values = tuple(_value(device, each) for each, _ in way.constraints)
-                if offer.repeated:
-                    error = f"pool {offer.id[1]} is invalid: duplicate device name {offer.repeated}"
-                candidate = _Candidate(device, consumed, values, error)
-                if takes_all or error or self._is_usable(way, candidate):
+                candidate = _Candidate(device, consumed, values)
+                if takes_all or self._is_usable(way, candidate):
                     yield candidate
+
+    def _invalid(self, offer: Offer) -> _Candidate:
+        """Stands for the whole pool, whatever is asked of it, with a device that nobody can have taken."""
+        device = copy(next(device for shelf in offer.shelves for device in shelf.devices))
+        self._left[device] = ()
+        return _Candidate(
+            device, (), (), f"pool {offer.id[1]} is invalid: duplicate device name {offer.repeated}"
+        )
 
     def _is_usable(self, way: _Way, candidate: _Candidate) -> bool:
         return not untolerated(self._devices, way.option, candidate.device) and self._admits(way, candidate)
@@ -191,7 +210,7 @@ class Search:
             yield self._meet(request + 1)
             return
         self._looks += len(candidates)
-        usable = [each for each in candidates if each.error or self._admits(way, each)]
+        usable = [each for each in candidates if self._admits(way, each)]
         if not self._may_suffice(way, usable, need):
             return
         tried = set()
@@ -221,8 +240,7 @@ class Search:
             if untolerated(self._devices, way.option, each.device) or not self._is_free(way, each):
                 break
             if not self._agrees(way, each):
-                text = f"cannot add device {'/'.join(each.device.id)} because a claim constraint would not be"
-                raise AllocationError(f"{{claim}}, request {way.option.name}: {text} satisfied", way.claim)
+                raise self._unsatisfied(way, each)
             self._take(way, each, 1)
             taken.append(each)
         else:
@@ -230,13 +248,22 @@ class Search:
         for each in reversed(taken):
             self._take(way, each, -1)
 
+    def _unsatisfied(self, way: _Way, candidate: _Candidate) -> AllocationError:
+        device = "/".join(candidate.device.id)
+        return way.error(f"cannot add device {device} because a claim constraint would not be satisfied")
+
     def _admits(self, way: _Way, candidate: _Candidate) -> bool:
+        if candidate.error:
+            return not self._is_taken(way, candidate.device)
         return self._is_free(way, candidate) and self._agrees(way, candidate)
+
+    def _is_taken(self, way: _Way, device: Device) -> bool:
+        takers = () if device.traits.is_shareable else self._takers.get(device, ())
+        return way.claim in takers if way.option.is_admin else bool(takers) or self._left[device] is None
 
     def _is_free(self, way: _Way, candidate: _Candidate) -> bool:
         device, traits = candidate.device, candidate.device.traits
-        takers = () if traits.is_shareable else self._takers.get(device, ())
-        if way.claim in takers if way.option.is_admin else (takers or self._left[device] is None):
+        if self._is_taken(way, device):
             return False
         if traits.draws and not self._is_drawing(device):
             left = self._counters[device.id[:2]]

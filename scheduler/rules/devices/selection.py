@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from heapq import merge
+from itertools import groupby
+from operator import attrgetter
 
 from scheduler.cache.devices.inventory import Offer
 from scheduler.cache.devices.store import Devices
@@ -101,11 +104,16 @@ class Selection:
 
 
 def selected(devices: Devices, option: Option, offer: Offer) -> Iterator[tuple[Device, str]]:
-    """The devices that match, and those on which a selector errs, with the cause."""
+    """The devices that match, and those on which a selector errs, with the cause, in their slices' order."""
     memo = devices.memo.get("selected", lambda: Memo(_MOST_SELECTIONS))
-    for shelf in offer.shelves:
-        key = option.class_name, option.selectors, shelf
-        yield from memo.get(key, partial(_selected_on, devices, option, shelf))
+    for _, shelves in groupby(offer.shelves, attrgetter("slice_name")):
+        found: list[list[tuple[Device, str]]] = [
+            memo.get(
+                (option.class_name, option.selectors, each), partial(_selected_on, devices, option, each)
+            )
+            for each in shelves
+        ]
+        yield from merge(*found, key=lambda each: each[0].position) if found[1:] else found[0]
 
 
 def _selected_on(devices: Devices, option: Option, shelf: Shelf) -> list[tuple[Device, str]]:

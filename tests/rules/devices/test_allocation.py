@@ -49,6 +49,7 @@ def memory(amount):
     return option(capacity={"memory": amount})
 
 
+INVALID = [on_a(1, name="1", of=2), on_a(1, name="2", of=2)]
 GIVEN = {
     "the first free device": ([on_a(3), *running("x", "a", "gpu-0"), *asking("p")], ["r0=gpu-1"]),
     "a count": ([on_a(3), *asking("p", option(2))], ["r0=gpu-0", "r0=gpu-1"]),
@@ -98,6 +99,29 @@ GIVEN = {
             *asking("p"),
         ],
         ["r0=near"],
+    ),
+    "a slice's order, whatever each device's reach": (
+        [
+            node("a"),
+            resource_slice(
+                None, [device("any", allNodes=True), device("own", nodeName="a")], perDeviceNodeSelection=True
+            ),
+            *asking("p"),
+        ],
+        ["r0=any"],
+    ),
+    "beside a slice whose devices are null": ([on_a(None, pool="none"), on_a(1), *asking("p")], ["r0=gpu-0"]),
+    "nothing, for a claim whose requests are null": (
+        [on_a(1), claim("p") | {"spec": {"devices": {"requests": None}}}, pod("p", **using("p"))],
+        [],
+    ),
+    "past a device that an earlier request has, on which its selector errs": (
+        [on_a([device("plain"), *MIXED]), *asking("p", option(), option(1, f'{MODEL} == "T4"'))],
+        ["r0=plain", "r1=t4"],
+    ),
+    "from a pool that comes before an invalid one": (
+        [on_a(1, pool="1"), *INVALID, *asking("p")],
+        ["r0=gpu-0"],
     ),
     "past a taint": ([on_a([device("bad", taints=BROKEN), device("good")]), *asking("p")], ["r0=good"]),
     "a tolerated taint": (
@@ -162,8 +186,20 @@ WAITS = {
         f"claim default/p, request r0: asks for all devices, but resource pool {DRIVER}/a is currently being",
     ),
     "a name twice in a pool": (
-        [on_a(1, name="1", of=2), on_a(1, name="2", of=2), *asking("p")],
+        [*INVALID, *asking("p")],
         "pool a is invalid: duplicate device name gpu-0",
+    ),
+    "an invalid pool with no device that it wants": (
+        [*INVALID, *asking("p", option(1, "false"))],
+        "pool a is invalid: duplicate device name gpu-0",
+    ),
+    "an alternative for all, which goes by its own name": (
+        [on_a(1, of=2), *asking("p", [option(), option("All")])],
+        "claim default/p, request o1: asks for all devices",
+    ),
+    "all, against a constraint, before a request that cannot be met": (
+        [on_a(BY_NUMA), *asking("p", option("All"), option(9), constraints=[{"matchAttribute": NUMA}])],
+        f"request r0: cannot add device {DRIVER}/a/gpu-1 because a claim constraint would not be satisfied",
     ),
     "more than a claim can hold": ([on_a(40), *asking("p", option(33))], "33 exceeds the claim limit of 32"),
     "no class": ([on_a(1), *asking("p", option(of="x"))], "request r0: device class x does not exist"),
@@ -308,6 +344,19 @@ def test_the_configuration_is_the_classes_and_then_the_claims():
         opaque("all", source="FromClaim"),
         opaque("chosen", source="FromClaim", requests=["r1/o1"]),
     ]
+
+
+def test_a_claims_configuration_is_repeated_for_each_request_that_it_names():
+    own = {"opaque": {"driver": DRIVER, "parameters": {}}, "requests": ["r0", "r1"]}
+    world = DeviceWorld(on_a(2), claim("p", option(), option(), config=[own]), pod("p", **using("p")))
+    world.run()
+    assert world.status_for("p")["allocation"]["devices"]["config"] == [own | {"source": "FromClaim"}] * 2
+
+
+def test_every_allocation_has_its_time():
+    world = DeviceWorld(on_a(1), *asking("p"))
+    world.run()
+    assert world.status_for("p")["allocation"]["allocationTimestamp"] == "now"
 
 
 def test_an_allocation_says_which_nodes_reach_it():
