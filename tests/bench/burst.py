@@ -74,10 +74,15 @@ def measure_burst(plane, workload, count, contender, command):
     timeline.follow_until_quiet()
     peak, pause = peak_mib(timeline.process.pid), timeline.running.longest_pause()
     timeline.running.stop()
-    bindings = sorted(int(pod["metadata"]["resourceVersion"]) for pod in verify(plane.api, workload, count))
+    bound = verify(plane.api, workload, count)
+    bindings = sorted(int(pod["metadata"]["resourceVersion"]) for pod in bound)
+    if wrong := workload.misallocations(plane.api, bound):
+        # kube-scheduler 1.34.3 can give a device twice in a burst, which makes it no slower.
+        assert contender.program == "kube-scheduler", "; ".join(wrong[:5])
+        print(f"  ({contender} made {len(wrong)} wrong allocations: {wrong[0]})", flush=True)
 
     # The first write to a pod is the first binding, unless evictions must come before it.
-    began, cpu_began = timeline.at(timeline.first_pod_write())
+    began, cpu_began = timeline.at(timeline.first_write(workload.first_written))
     ended, cpu_ended = timeline.at(bindings[-1])
     reported, cpu_reported = timeline.at(max([bindings[-1], *events]))
     first_binding, _ = timeline.at(bindings[0])

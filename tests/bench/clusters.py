@@ -40,6 +40,7 @@ class Clusters:
             with ControlPlane(etcd_data=self._nodes(workload.node, nodes)) as plane:
                 plane.api.create_all(_after_prerequisites(plane, workload.surroundings(nodes)))
                 plane.api.create_all(workload.pod(number, pods) for number in range(pods))
+                workload.prepare(plane)
                 if workload.placed_per_node:
                     add_placed_pods(plane, nodes, workload.placed_per_node)
                 plane.save_etcd_data(data)

@@ -59,7 +59,7 @@ def _follow_until_bound(api, timeline, pods):
 
 def _burst(api, timeline, pods, churn):
     def churn_from_first_write():
-        timeline.first_pod_write()
+        timeline.first_write()
         churn.run()
 
     pool = ThreadPoolExecutor(1)
@@ -120,7 +120,7 @@ def measure_mixed(plane, cluster, steady_count, contender, command):
     last = max(revisions[pod] for pod in burst)
     # Replacements that overtook the burst's pods were work too.
     overtakers = sum(revisions[pod] < last for pod in early.created) if contender.schedules else 0
-    began, cpu_began = timeline.at(timeline.first_pod_write())
+    began, cpu_began = timeline.at(timeline.first_write())
     ended, cpu_ended = timeline.at(last)
     _, cpu_reported = timeline.at(max(last, last_event))
     reported = len(burst) + (len(early.created) if contender.schedules else 0)

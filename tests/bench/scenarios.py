@@ -3,6 +3,7 @@
 import gc
 from functools import partial
 
+from tests.bench import devices as claiming
 from tests.bench import guard as guarding
 from tests.bench import outages, workloads
 from tests.bench.contenders import (
@@ -153,6 +154,20 @@ def fragmentation(run):
     run.ratio("fragmentation: LeastFragmentation's rate over Spread's", packing, spreading, RATE, ">=", 0.5)
 
 
+def devices(run):
+    """5,000 pods with a selector and a claim made beforehand from a template, on 1,000 nodes of 8 devices"""
+    ours, theirs = (run.burst(claiming.CLAIMS, contender) for contender in (LOADLINE, KUBE_SCHEDULER))
+    run.ratio("devices: rate over kube-scheduler's", ours, theirs, RATE, ">=", 3)
+    run.ratio("devices: CPU a pod, with events, over kube-scheduler's", ours, theirs, "cpu_ms", "<=", 1 / 3)
+    _pause(run, "devices", ours)
+
+
+def device_memory(run):
+    """Starting on 5,000 nodes of 8 devices, and binding 100 such pods"""
+    ours, _ = (run.burst(claiming.MANY_DEVICES, each, run.peer_runs) for each in (LOADLINE, KUBE_SCHEDULER))
+    _pause(run, "device-memory", ours)
+
+
 def latency(run):
     """From creation to binding, for 1,000 pods at 50 a second, on 5,000 nodes"""
 
@@ -278,6 +293,7 @@ SCENARIOS = {
     for scenario in (
         *(mixed, identical, distinct, helm, spread, anti_affinity, preemption, preemption_budgets),
         *(many_budgets, gang_preemption, backlog),
-        *(policy, gangs, fragmentation, latency, extender, guard, plan, plan_questions, scale, relist, page),
+        *(policy, gangs, fragmentation, devices, device_memory),
+        *(latency, extender, guard, plan, plan_questions, scale, relist, page),
     )
 }

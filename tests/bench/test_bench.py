@@ -12,6 +12,7 @@ import pytest
 from tests.bench import workloads
 from tests.bench.burst import FellAsleep
 from tests.bench.contenders import KUBE_SCHEDULER
+from tests.bench.devices import wrong_allocations
 from tests.bench.helm import anti_affinity
 from tests.bench.loop_lag import longest_pause
 from tests.bench.mixed_cluster import NEVER_FITS, mixed_objects
@@ -19,6 +20,7 @@ from tests.bench.plan import PlanTime
 from tests.bench.runner import Runner
 from tests.bench.verify import verify
 from tests.bench.verify_mixed import verify_mixed
+from tests.support.devices import allocated, claim
 from tests.support.objects import node, pod
 from tests.support.waiting import wait_until
 
@@ -92,6 +94,26 @@ def test_a_wrong_outcome_earns_no_figure(cluster, workload, second_pod, complain
     )
     with pytest.raises(AssertionError, match=complaint):
         verify(cluster, workload, 2)
+
+
+def test_a_wrong_allocation_earns_no_figure():
+    def bound(name, node):
+        status = {"resourceClaimStatuses": [{"resourceClaimName": name}]}
+        return pod(name, node=node, metadata={"uid": name}, status=status)
+
+    claims = [
+        allocated(claim("a"), "node-1", "gpu-0", pods="a"),
+        allocated(claim("b"), "node-1", "gpu-0"),
+        allocated(claim("c"), "node-9", "gpu-0", pods="c"),
+        claim("d"),
+    ]
+    pods = list(map(bound, "abcd", ["node-1", "node-1", "node-9", "node-2"]))
+    assert wrong_allocations(SimpleNamespace(list=lambda _: claims), pods) == [
+        "node-1/gpu-0 was given 2 times",
+        "the claim of b is not reserved for it",
+        "c has a device that its selector rules out",
+        "d is on node-2 with the devices []",
+    ]
 
 
 def test_a_run_in_which_the_peer_falls_asleep_is_repeated(tmp_path, capsys):

@@ -60,9 +60,9 @@ class Timeline:
         earlier = next((each for each in reversed(self._samples) if now - each[1] >= seconds), None)
         return earlier is not None and cpu - earlier[2] < seconds / 20
 
-    def first_pod_write(self):
+    def first_write(self, resource="pods"):
         """Its revision. This waits for it, and any thread may call it."""
-        return Etcd(self._plane).first_write(b"/registry/pods/", self._first_revision)
+        return Etcd(self._plane).first_write(f"/registry/{resource}/".encode(), self._first_revision)
 
     def at(self, revision):
         """The time and the CPU time at which this revision was written, between the samples around it."""

@@ -34,7 +34,7 @@ def small_pod(number, _count=None, **fields):
     return objects.pod(f"pod-{number:05}", "100m", "500Mi", **fields)
 
 
-def _nothing(_):
+def _nothing(*_):
     return []
 
 
@@ -51,6 +51,12 @@ class Workload:
     placed_per_node: int = 0
     violations: Callable = _nothing
     """Names what is wrong with the nodes that the waiting pods ended on."""
+    first_written: str = "pods"
+    """The clock starts at the first write to this resource."""
+    prepare: Callable = _nothing
+    """Is given the control plane once the waiting pods exist, before any contender."""
+    misallocations: Callable = _nothing
+    """Names, from the API and the bound pods, what is wrong with their claims."""
 
 
 def _distinct_pod(number, _):
