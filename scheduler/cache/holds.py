@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduler.cache.columns import Slots
 from scheduler.cache.presence import Crowd, Presence
+from scheduler.model.devices.claims import Grant
 from scheduler.model.meta import Owner
 from scheduler.model.record import PodRecord
 
@@ -18,6 +19,8 @@ class Hold(NamedTuple):
     """A gang's nominations all count at its highest priority, or one member's victim could oust another."""
     bars: frozenset[Owner] = frozenset()
     """Controllers whose pods wait until the holder is placed, since they have undone its evictions before."""
+    devices: tuple[Grant, ...] = ()
+    """Those that a preemptor has evicted for. With none, any that would do are kept."""
 
 
 _PLAIN = Hold("")

@@ -27,6 +27,7 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.policy import BrokenPolicy, Policy
 from scheduler.model.record import PodRecord, record_of
+from scheduler.rules.devices.held import name_held_devices
 from scheduler.rules.profile import Profile
 from scheduler.rules.registry import DEFAULT_PROFILE
 
@@ -106,6 +107,8 @@ class Engine:
         waits = not (seen.bound_to or seen.terminating or seen.finished)
         if old and seen.bound_to and not old.bound_to and self.takes(seen):
             self.recent.add(old)
+        if old and seen.bound_to and not old.bound_to and cluster.devices.needs(old):
+            self._placer.devices_bound(old)
         if not waits:
             self.counts.settle(seen)
         pod = cluster.put_pod(seen)
@@ -219,6 +222,7 @@ class Engine:
                 cluster.release_hold(pod)
             else:
                 cluster.hold(pod, Hold(pod.nominated_to))
+        name_held_devices(cluster, [pod for pod in cluster.holds if pod in entries])
         self.queue.start_afresh()
         for key in [key for key, gang in cluster.gangs.by_key.items() if gang.placed and gang.waiting]:
             self._reconsider(key)

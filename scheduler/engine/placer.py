@@ -19,8 +19,10 @@ from scheduler.engine.placement.likeness import likeness
 from scheduler.engine.placement.refusal import Refusal, refusal_of
 from scheduler.engine.placement.streak import Streak
 from scheduler.engine.searches import Finding, LongSearch, SearchLimit
+from scheduler.engine.waiting.outranking import Outranking
 from scheduler.engine.waiting.queue import BACKSTOP_SECONDS, Queue
 from scheduler.engine.waiting.sieve import Sieve, sieve_of
+from scheduler.model.devices.claims import Grant
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices.extended import supplied
 from scheduler.rules.profile import Profile
@@ -45,6 +47,7 @@ class Placer:
         self._streak = Streak(cluster, profile)
         self._refusals = Memo(256)
         self._refusals_version = -1
+        self._outranking = Outranking(queue.entries)
 
     def decide(self, pod: PodRecord, finding: Finding | None = None) -> list[Decision]:
         """May raise `LongSearch`, and is then to be called again with its finding."""
@@ -65,10 +68,8 @@ class Placer:
         is_plain = cluster.nodes and not (evaluation.rejection or gang_key(pod) or supplied(cluster, pod))
         sieve = sieve_of(evaluation) if is_plain else None
         if awaited := preemption.awaited_victims(evaluation):
+            self._hold_devices(pod)
             return [self.park(pod, refusal_of(evaluation, awaited), sieve)]
-        if preemption.awaits_devices(evaluation):
-            refusal = refusal_of(evaluation, preemption.STILL_BEING_FREED)
-            return [self.park(pod, refusal, sieve, _DEVICE_PATIENCE_SECONDS)]
         try:
             found = self._victims(evaluation, finding)
         except LongSearch:
@@ -78,10 +79,14 @@ class Placer:
         if not isinstance(found, str):
             refusal = refusal_of(evaluation)
             awaits = tuple(self.counts) if self._rests_on_counts(pod, found.victims) else ()
-            evictions = self.nominate(pod, found.slot, found.victims, pod.priority, awaits)
+            devices = preemption.devices_gained(cluster, pod, found.slot, found.victims)
+            evictions = self.nominate(pod, found.slot, found.victims, pod.priority, awaits, devices)
             return [self.park(pod, refusal, sieve), *evictions]
 
         refusal = refusal_of(evaluation, found)
+        if found == preemption.STILL_BEING_FREED:
+            self._hold_devices(pod)
+            return [self.park(pod, refusal, sieve, _DEVICE_PATIENCE_SECONDS)]
         if pod in cluster.holds:
             cluster.release_hold(pod)
         # An objection to one pod's claim names that claim.
@@ -110,6 +115,8 @@ class Placer:
         wait = refusal.wait(pod, holds.nomination(pod))
         if stand_in := holds.stand_ins.get(pod):
             wakes, sieve = wakes | _WAKES_A_HOLDER, sieve and sieve.holding(stand_in.slot)
+        if self.cluster.devices.needs(pod):
+            self._outranking.add(pod)
         self.queue.park(wait, wakes, sieve, seconds, first=first)
         return wait
 
@@ -120,6 +127,7 @@ class Placer:
         victims: list[PodRecord],
         priority: int,
         awaits: tuple[Count, ...] = (),
+        devices: tuple[Grant, ...] = (),
     ) -> list[Evict]:
         """The hold counts at `priority`, which is the pod's own or its gang's."""
         cluster, gang, node = self.cluster, gang_key(pod), self.cluster.slots.names[slot]
@@ -134,10 +142,24 @@ class Placer:
         owners = {victim.owner for victim in fresh if victim.owner}
         entry.evicted_twice_from |= entry.evicted_from & owners
         entry.evicted_from |= owners
-        cluster.hold(pod, Hold(node, raised_to=priority, bars=entry.evicted_twice_from))
+        cluster.hold(pod, Hold(node, raised_to=priority, bars=entry.evicted_twice_from, devices=devices))
         for victim in fresh:
             cluster.set_evicting(victim, True)
         return [Evict(victim, cluster.node_of(victim), pod, node, awaits) for victim in fresh]
+
+    def devices_bound(self, pod: PodRecord) -> None:
+        """This pod can now be evicted for its devices."""
+        for other in self._outranking.take_above(pod.priority):
+            self._refusals.clear()
+            self.queue.retry(other)
+
+    def _hold_devices(self, pod: PodRecord) -> None:
+        """For a nominated pod that awaits its node. What its hold names may have gone to another."""
+        cluster = self.cluster
+        if (slot := cluster.nodes.slot_of(cluster.holds.nomination(pod))) is not None:
+            leaving = [each for each in cluster.pods_on[slot] if each.leaving]
+            if devices := preemption.devices_gained(cluster, pod, slot, leaving):
+                cluster.hold(pod, cluster.holds[pod]._replace(devices=devices))
 
     def _victims(self, evaluation: Evaluation, finding: Finding | None) -> Candidate | str:
         earlier = finding and finding.result

@@ -64,6 +64,14 @@ CASES = {
         NEEDS.format("all devices") + "3 matching, 2 free",
         ["Ask for 2 devices, not all, for request r0 in claim p"],
     ),
+    "a share": (
+        [
+            resource_slice("a", gpus(1, capacity={"memory": "10Gi"}, allowMultipleAllocations=True)),
+            *asking("p", option(capacity={"memory": "20Gi"})),
+        ],
+        NEEDS.format("1 device") + "0 matching, 0 free, 1 unable to give 20Gi of memory",
+        ["Ask for 10Gi of memory, not 20Gi, for request r0 in claim p"],
+    ),
     "two requests together": (
         [resource_slice("a", 1), *asking("p", option(), option())],
         "request r0 needs 1 device of class gpu: 1 matching, 1 free; "
@@ -114,6 +122,12 @@ def test_a_gang_is_told_to_change_its_template():
     told = explain(world.engine, world.pod("p"))
     assert told.gang.requests == {GPUS: 3}
     assert told.suggestions[0].changes[0].text == f"remove the selector `{A100}` of request r0 in template t"
+
+
+def test_a_gang_is_told_to_ask_for_fewer():
+    members = [each for name in "pq" for each in asking(name, option(3), labels=gang_labels("g", 2))]
+    world = DeviceWorld(resource_slice("a", 5), *members)
+    assert "ask for 2 devices, not 3" in explain(world.engine, world.pod("p")).suggestions[0].text
 
 
 def test_a_pod_that_awaits_its_driver_says_so():

@@ -1,5 +1,7 @@
 """Devices beside other pods: sharing, gangs, preemption, budgets, scores and waking."""
 
+import random
+
 import pytest
 
 from scheduler.cache.devices.store import Incoming
@@ -9,6 +11,7 @@ from scheduler.model.devices.claims import Grant
 from tests.support.device_world import DeviceWorld
 from tests.support.devices import (
     DRIVER,
+    FINALIZER,
     GPUS,
     allocated,
     asking,
@@ -16,6 +19,7 @@ from tests.support.devices import (
     claim,
     device,
     device_class,
+    gpus,
     in_rack,
     option,
     resource_slice,
@@ -23,7 +27,7 @@ from tests.support.devices import (
     using,
 )
 from tests.support.fingerprint import fingerprint
-from tests.support.objects import gang_labels, node, pod, policy
+from tests.support.objects import REQUIRED, gang_labels, node, pod, policy
 
 URGENT = {"priority": 100}
 
@@ -300,3 +304,106 @@ def test_a_gang_reserves_devices_as_they_come_free():
     assert not world.remove("a0").clear_abandoned().add(*asking("small")).run()
     assert "Room is reserved for gang default/g" in world.waits["small"].message
     assert sorted(world.remove("a1").clear_abandoned().run()) == ["g0", "g1"]
+
+
+def test_each_preemptor_evicts_for_devices_of_its_own():
+    urgent = [each for index in range(4) for each in asking(f"p{index}", **URGENT)]
+    world = DeviceWorld(
+        *slices(4, "a", "b"),
+        *filling("a", 4),
+        *running("dear", "b", *(f"gpu-{at}" for at in range(4)), priority=50),
+        *urgent,
+    )
+    world.run()
+    assert sorted(world.evicted) == ["a0", "a1", "a2", "a3"]
+
+
+@pytest.mark.parametrize("as_gang", [False, True])
+@pytest.mark.parametrize("new_leader", [False, True])
+def test_a_preemptor_keeps_the_very_devices_that_it_evicted_for(as_gang, new_leader):
+    models = [device(f"gpu-{index}", {"model": index // 2}) for index in range(4)]
+    low = [each for index in (0, 1, 3) for each in running(f"a{index}", "a", f"gpu-{index}")]
+    picky = asking(
+        "p",
+        option(2, f"{attribute('model')} == 0"),
+        labels=gang_labels("g", 1) if as_gang else None,
+        **URGENT,
+    )
+    world = DeviceWorld(*slices(models, "a"), *low, *picky, *asking("easy", option(2), **URGENT))
+    world.run()
+    world.terminate("a0", "a1", "a3")
+    if new_leader:
+        for name in ("p", "easy"):
+            world.pod(name).nominated_to = "a"
+        world.engine.take_over()
+    world.run(4)
+    assert sorted(world.finish_evictions().run(4) | world.clear_abandoned().run(4)) == ["easy", "p"]
+    assert len(world.evicted) == 3
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_preemptors_of_any_kind_of_device_all_start_after_one_round(seed):
+    rng = random.Random(seed)
+    card, share = {"card": {"slices": 6}}, option(capacity={"memory": 1})
+    offered, one = [
+        (resource_slice(None, 6), option()),
+        (resource_slice("a", gpus(9, draws={"card": {"slices": 1}}), counters=card), option()),
+        (resource_slice("a", gpus(2, capacity={"memory": 3}, allowMultipleAllocations=True)), share),
+    ][seed % 3]
+    world = DeviceWorld(
+        node("a"),
+        node("b"),
+        offered,
+        *(each for at in range(6) for each in asking(f"low{at}", one)),
+        seed=seed,
+    )
+    for name in world.run():
+        world.land(name)
+    counts = [rng.randint(1, 2), 1, 1]
+    world.add(
+        *(each for at, count in enumerate(counts) for each in asking(f"p{at}", *[one] * count, **URGENT))
+    ).run()
+    placed = {}
+    for victim in rng.sample(world.evicted, len(world.evicted)):
+        placed |= (
+            world.terminate(victim).run(4) | world.remove(victim).run(4) | world.clear_abandoned().run(4)
+        )
+    assert len(placed) == 3 and len(world.evicted) == sum(counts)
+
+
+def test_an_urgent_pod_wakes_when_the_pod_with_its_device_is_bound():
+    own, low = asking("low")
+    world = DeviceWorld(*slices(1, "a"), own, low)
+    world.run()
+    world.add(
+        own | {"metadata": own["metadata"] | {"finalizers": [FINALIZER]}, "status": world.status_for("low")}
+    )
+    assert not world.add(*asking("p", **URGENT)).run() and not world.evicted
+    world.add(low | {"spec": low["spec"] | {"nodeName": "a"}}).run()
+    assert world.evicted == ["low"]
+
+
+def test_a_gang_finds_the_one_rack_with_enough_devices():
+    names = {f"r{rack}-{at}": str(rack) for rack in range(40) for at in range(3)}
+    offered = slices(2, *(name for name, rack in names.items() if rack == "39" or name[-1] != "2"))
+    term = {"topologyKey": "rack", "labelSelector": {"matchLabels": gang_labels("g", 3)}}
+    members = gang(3, option(2), cpu="1", affinity={"podAffinity": {REQUIRED: [term]}})
+    world = DeviceWorld(
+        *offered, *(node(name, labels={"rack": rack}) for name, rack in names.items()), *members
+    )
+    assert sorted(world.run().values()) == ["r39-0", "r39-1", "r39-2"]
+
+
+def test_members_have_a_gpu_each_and_share_another_of_the_node():
+    members = [pod(f"g{at}", "1", labels=gang_labels("g", 3), **using(f"g{at}", "x")) for at in range(3)]
+    claims = map(claim, ("x", "g0", "g1", "g2"))
+    world = DeviceWorld(*slices(3, "a"), *slices(4, "b"), node("a", "64"), *claims, *members)
+    assert list(world.run().values()) == ["b"] * 3
+
+
+def test_a_budget_counts_only_the_devices_that_a_pod_could_be_given():
+    others = resource_slice(None, 1, driver="net.example.com")
+    assert DeviceWorld(*slices(8, "a"), others, budget(8), *asking("p", option("All"))).run() == {"p": "a"}
+    supplier, listing = device_class(extendedResourceName="x.io/gpu"), node("b", resources={"x.io/gpu": 4})
+    pods = [pod(name, requests={"x.io/gpu": 4}) for name in "pq"]
+    assert DeviceWorld(*slices(8, "a"), supplier, listing, budget(2), *pods).run() == {"p": "b"}

@@ -5,17 +5,20 @@ from functools import partial
 
 from scheduler.analysis.suggest.edits import GRAVE, MARKED, SLIGHT, Edit
 from scheduler.cache.cluster import Cluster
-from scheduler.model.devices.asks import Ask, Constraint, DeviceToleration, Option
+from scheduler.model.devices.asks import MOST_DEVICES, Ask, Constraint, DeviceToleration, Option
+from scheduler.model.devices.capacity import as_quantity
 from scheduler.model.devices.claims import Claim
 from scheduler.model.figures import count
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices.prospects import Prospects
 from scheduler.rules.devices.reach import offers_on
-from scheduler.rules.devices.search import AllocationError, Search, TooHard
 from scheduler.rules.devices.selection import selected, untolerated
 from scheduler.rules.devices.wording import shown
 
 FEWER_DEVICES = "DeviceCount"
+
+_Change = tuple[str, str, float, Callable[[Ask], Ask]]
+"""The kind, the text and the cost of an `Edit`, and what it does."""
 
 
 def claim_edits(cluster: Cluster, pod: PodRecord, slot: int) -> Iterator[Edit]:
@@ -34,9 +37,7 @@ def edited_claims(cluster: Cluster, pod: PodRecord, edit: Edit) -> Iterator[Clai
             yield claim
 
 
-def _changes(
-    prospects: Prospects, claim: Claim, slot: int
-) -> Iterator[tuple[str, str, float, Callable[[Ask], Ask]]]:
+def _changes(prospects: Prospects, claim: Claim, slot: int) -> Iterator[_Change]:
     """The gravest first, since the earlier a change is, the sooner it is given up."""
     devices, offers = prospects.cluster.devices, offers_on(prospects.cluster, slot)
     options = [each[-1] for each in claim.ask.requests]
@@ -65,33 +66,43 @@ def _changes(
     for constraint in claim.ask.constraints:
         yield "DeviceConstraint", f"remove the constraint {constraint}", SLIGHT, partial(_without, constraint)
     for option in options:
-        if fewer := _most_that_fit(prospects, claim, option, slot):
-            asked = option.count_or_all or "all"
-            text = f"ask for {count(fewer, 'device')}, not {asked}, for request {option.name}"
-            cost = 2 * (1 - fewer / (option.count_or_all or fewer + 1))
-            yield FEWER_DEVICES, text, cost, partial(_of_option, option, partial(_counting, fewer))
+        yield from _smaller(prospects, option, slot)
 
 
-def _most_that_fit(prospects: Prospects, claim: Claim, option: Option, slot: int) -> int:
-    """Of one request, if that is fewer than it asks for. With its selectors and constraints if it can be."""
-    devices, offers = prospects.cluster.devices, offers_on(prospects.cluster, slot)
-    matching = sum(1 for each in offers for _ in selected(devices, option._replace(selectors=()), each))
-
-    def fits(ask: Ask) -> bool:
-        try:
-            return Search(devices, offers, prospects.stock(slot), [ask]).run() is not None
-        except (AllocationError, TooHard):
-            return False
-
-    for ask in (claim.ask, Ask(((option,),)), Ask(((option._replace(selectors=()),),))):
-        if fits(ask):
-            return 0
-        for fewer in range(
-            min(option.count_or_all - 1 if option.count_or_all else matching, matching), 0, -1
-        ):
-            if fits(_of_option(option, partial(_counting, fewer), ask)):
-                return fewer
-    return 0
+def _smaller(prospects: Prospects, option: Option, slot: int) -> Iterator[_Change]:
+    """Every smaller count, of which the largest that will do is kept."""
+    devices, stock = prospects.cluster.devices, prospects.stock(slot)
+    offers = offers_on(prospects.cluster, slot)
+    of_class = [
+        device for each in offers for device, _ in selected(devices, option._replace(selectors=()), each)
+    ]
+    for name, asked in option.capacity:
+        left = (
+            rest
+            for device in of_class
+            if (amounts := stock.left_of(device)) is not None
+            for each, rest in zip(
+                device.traits.capacity,
+                amounts or [each.total for each in device.traits.capacity],
+                strict=True,
+            )
+            if each.name == name
+        )
+        if 0 < (most := max(left, default=0)) < asked:
+            text = (
+                f"ask for {as_quantity(most)} of {name}, not {as_quantity(asked)}, for request {option.name}"
+            )
+            yield (
+                "DeviceCapacity",
+                text,
+                2 * (1 - most / asked),
+                partial(_of_option, option, partial(_capped, name, most)),
+            )
+    asked_for = option.count_or_all or len(of_class)
+    for fewer in range(1, min(asked_for, len(of_class) + 1, MOST_DEVICES + 1)):
+        text = f"ask for {count(fewer, 'device')}, not {option.count_or_all or 'all'},"
+        change = partial(_of_option, option, partial(_at_most, fewer))
+        yield FEWER_DEVICES, f"{text} for request {option.name}", 2 * (1 - fewer / asked_for), change
 
 
 def _of_option(option: Option, change: Callable[[Option], Option], ask: Ask) -> Ask:
@@ -109,8 +120,12 @@ def _without_selector(selector: str, option: Option) -> Option:
     return option._replace(selectors=tuple(each for each in option.selectors if each != selector))
 
 
-def _counting(number: int, option: Option) -> Option:
-    return option._replace(count_or_all=number)
+def _at_most(number: int, option: Option) -> Option:
+    return option._replace(count_or_all=min(option.count_or_all or number, number))
+
+
+def _capped(name: str, amount: int, option: Option) -> Option:
+    return option._replace(capacity=tuple((dict(option.capacity) | {name: amount}).items()))
 
 
 def _without(constraint: Constraint, ask: Ask) -> Ask:

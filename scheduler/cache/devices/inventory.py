@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from scheduler.cache.columns import Slots, bump
-from scheduler.model.devices.slices import CounterId, Device, PoolId, Reach, Shelf, SliceRecord
+from scheduler.model.devices.slices import CounterId, Device, DeviceId, PoolId, Reach, Shelf, SliceRecord
 
 _INDEXED_FROM = 64
 
@@ -148,6 +148,12 @@ class Inventory:
         else:
             for _, device in pool.named(name):
                 self._stamps.touch(device.reach, of_offer=False)
+
+    def is_local(self, device: DeviceId) -> bool:
+        pool = self.pools.get(device[:2])
+        if pool is None or len(pool.reaches) == 1:
+            return pool is None or isinstance(next(iter(pool.reaches)), str)
+        return all(isinstance(each.reach, str) for _, each in pool.named(device[2]))
 
     def offers(self, shelves: Iterable[Shelf]) -> list[Offer]:
         """Of these shelves, each pool's newest, in the order in which they are tried."""

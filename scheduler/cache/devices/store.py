@@ -153,6 +153,11 @@ class Devices(Allocator[Choices]):
         chosen = [each.claim.key for each in choices.of_claims] if choices else []
         return list(dict.fromkeys([*self.reserved.get(pod.uid, ()), *chosen]))
 
+    def chosen_for(self, pod: PodRecord) -> tuple[Grant, ...]:
+        """What a pod is assumed with, of claims that have nothing yet."""
+        choices = self.allocations[pod].of_claims if pod in self.allocations else ()
+        return tuple(grant for each in choices if each.picks is not None for grant in each.allocation.grants)
+
     def freed_by(self, pods: Iterable[PodRecord]) -> set[str]:
         """The claims that would be cleared if one of these pods went, since nobody shares them."""
         return {key for pod in pods for key in self.claims_of(pod) if self._is_only_for(key, pod)}

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.devices.store import Foresight
 from scheduler.engine.eviction.harm import Candidate
 from scheduler.engine.eviction.leaving import leaving_for
@@ -13,8 +14,11 @@ from scheduler.engine.eviction.rights import NEVER, evictable_by, lesser, rights
 from scheduler.engine.eviction.search import Search
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.refusal import stranding_claims, summary
+from scheduler.model.devices.claims import Grant
 from scheduler.model.policy import Preemption
+from scheduler.model.record import PodRecord
 from scheduler.rules.devices.filter import FILTER as DEVICES
+from scheduler.rules.devices.prospects import Prospects
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -38,7 +42,7 @@ def awaited_victims(evaluation: Evaluation) -> str:
     return STILL_TERMINATING if slot in slots else STILL_TERMINATING_ELSEWHERE if slots else ""
 
 
-def awaits_devices(evaluation: Evaluation) -> bool:
+def _awaits_devices(evaluation: Evaluation) -> bool:
     """Whether a pod that might evict will fit without, once claims whose pods have gone are cleared."""
     cluster, pod, devices = evaluation.cluster, evaluation.pod, evaluation.cluster.devices
     if evaluation.rejection or not ((devices.abandoned or devices.incoming) and devices.needs(pod)):
@@ -47,6 +51,17 @@ def awaits_devices(evaluation: Evaluation) -> bool:
         return False
     with foreseen(evaluation, Foresight.UNCOUNTED) as later:
         return later.fits
+
+
+def devices_gained(
+    cluster: Cluster, pod: PodRecord, slot: int, victims: list[PodRecord]
+) -> tuple[Grant, ...]:
+    """What the pod would be given there, once these pods have gone and their claims are cleared."""
+    if not cluster.devices.needs(pod):
+        return ()
+    with cluster.trial(without=victims):
+        cluster.foresee()
+        return Prospects(cluster, pod).grants(slot)
 
 
 @contextmanager
@@ -67,6 +82,8 @@ def preempt(evaluation: Evaluation, rng: random.Random) -> Candidate | str:
     """The least harmful eviction that lets the pod pass every filter, or why there is none."""
     if reason := why_barred(evaluation.pod, evaluation.cluster.policy.preemption):
         return reason
+    if _awaits_devices(evaluation):
+        return STILL_BEING_FREED
     if stranding_claims(evaluation):
         return STRANDED
     with foreseen(evaluation) as later:

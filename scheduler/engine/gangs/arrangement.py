@@ -8,6 +8,7 @@ from itertools import chain
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.holds import Hold
 from scheduler.engine.placement.refusal import Refusal
+from scheduler.model.devices.claims import Grant
 from scheduler.model.record import PodRecord
 
 
@@ -20,6 +21,8 @@ class Arrangement:
     refusal: Refusal | None = None
     """Of the first member that did not fit."""
     wakes: int = 0
+    devices: dict[PodRecord, tuple[Grant, ...]] = field(default_factory=dict)
+    """What each member got when it was confirmed."""
 
     @property
     def all_victims(self) -> list[PodRecord]:

@@ -13,7 +13,7 @@ from scheduler.cache.columns import Mask
 from scheduler.cache.holds import Hold
 from scheduler.engine.eviction.harm import harm_of
 from scheduler.engine.gangs.arrangement import Arrangement
-from scheduler.engine.gangs.domains import Domain, promising_domains
+from scheduler.engine.gangs.domains import Domain, on_one_node, promising_domains
 from scheduler.engine.gangs.exhaustive import Exhaustive
 from scheduler.engine.gangs.sharing import Sharing, ways_to_share
 from scheduler.engine.gangs.victims import Searcher, VictimFinder, take_away
@@ -106,10 +106,11 @@ class Arranger:
                         passed[pod] = slots[pod]
                 still_left = [pod for pod in left if not pod.placed]
                 left = still_left if self._order_matters and still_left != left else []
+            devices = {pod: chosen for pod in passed if (chosen := cluster.devices.chosen_for(pod))}
         evictors = {pod for pod, victims in arrangement.victims.items() if victims}
         if len(passed) < self.need or not evictors <= passed.keys():
             return None
-        return Arrangement(passed, arrangement.victims)
+        return Arrangement(passed, arrangement.victims, devices=devices)
 
     def _strategies(
         self, preferred: Mapping[PodRecord, int], searcher: Searcher | None
@@ -130,7 +131,7 @@ class Arranger:
             yield _Strategy(members, self._highest, sharing)
         # Members that must be together go wherever the first does, so each place for it gets a turn.
         if leader := next((each for each in members if each.shape.constraints.affinity), None):
-            evaluation = Evaluation(cluster, leader, self.profile.node_local)
+            evaluation = Evaluation(cluster, leader, on_one_node(self.profile))
             removable = searcher(evaluation).removable if searcher else None
             for domain in promising_domains(evaluation, self.need, removable):
                 yield _Strategy(_peer_seekers_first(members), self._highest, domain)

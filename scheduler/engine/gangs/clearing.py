@@ -59,8 +59,7 @@ def _once_freed(arranger: Arranger, held: Mapping[PodRecord, Hold]) -> Arrangeme
         return None
     with cluster.trial():
         cluster.foresee()
-        found = arranger.best(held)
-    return found if len(found.slots) >= arranger.need else None
+        return arranger.confirmed(arranger.best(held))
 
 
 def _evictable_by_any(arranger: Arranger) -> Removable | None:

@@ -1,17 +1,24 @@
 """The zones or racks to try for a gang whose members must be together."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
+from scheduler.cache.devices.use import by_class
 from scheduler.engine.eviction.rights import Removable
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.constraints import PodTerm
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import Labels
+from scheduler.rules.devices.filter import FILTER as DEVICES
+from scheduler.rules.devices.tally import tally_of
+from scheduler.rules.devices.wants import most_wanted
+from scheduler.rules.joint_room import JointRoom
+from scheduler.rules.profile import Profile
 
 _MAX_DOMAINS = 32
 
@@ -29,6 +36,11 @@ class Domain(NamedTuple):
 
     def _draws(self, pod: PodRecord) -> bool:
         return self.term.matches(pod.namespace, self.namespace_labels, pod.labels)
+
+
+def on_one_node(profile: Profile) -> Profile:
+    """The filters that say how many members a node could take, whatever others there are elsewhere."""
+    return profile.with_filters(lambda rule: rule.node_local or rule is DEVICES)
 
 
 def promising_domains(leader: Evaluation, need: int, removable: Removable | None) -> Iterator[Domain]:
@@ -51,14 +63,35 @@ def promising_domains(leader: Evaluation, need: int, removable: Removable | None
         yield Domain(label.numbers == number, term, cluster.workloads.labels_of(leader.pod.namespace))
 
 
-def copies_of(evaluation: Evaluation, usable: Mask, most: int, leavers: dict[int, list[PodRecord]]) -> Vector:
-    """About how many such pods each node could take."""
+def copies_of(
+    evaluation: Evaluation,
+    usable: Mask,
+    most: int,
+    leavers: dict[int, list[PodRecord]],
+    shared: Collection[str] = (),
+) -> Vector:
+    """About how many such pods each node could take. The `shared` claims are needed once for them all."""
     copies = usable * float(most)
     for _, check in evaluation.checks:
-        if (room := check.room) and room.need > 0:
+        if (room := check.room) and room.need > 0 and not isinstance(room, JointRoom):
             spare = room.spare.astype(np.float64)
             spare[list(leavers)] += [
                 float(sum(room.share(pod, slot) for pod in pods)) for slot, pods in leavers.items()
             ]
             copies = np.minimum(copies, np.maximum(spare, 0) // float(room.need))
+    cluster, pods = evaluation.cluster, [evaluation.pod]
+    together = most_wanted(cluster, pods)
+    for resource, wanted in most_wanted(cluster, pods, without=shared).items():
+        if devices := tally_of(cluster, resource):
+            free = devices.total - devices.used - (together[resource] - wanted)
+            free[list(leavers)] += np.array(
+                [_freed(cluster, each, resource) for each in leavers.values()], np.int64
+            )
+            # A share of a device leaves the rest of it, so a node that has passed takes one at least.
+            copies = np.where(devices.total > 0, np.minimum(copies, np.maximum(free // wanted, 1)), copies)
     return copies.astype(np.int64)
+
+
+def _freed(cluster: Cluster, pods: list[PodRecord], resource: str) -> int:
+    devices = cluster.devices
+    return sum(by_class(devices.use.by_claim.get(key, ()))[resource] for key in devices.freed_by(pods))

@@ -115,7 +115,8 @@ class GangPlacer:
         for pod in self._still_waiting(members):
             if cleared.slots.get(pod) in self._cluster.nodes.records:
                 present = [each for each in victims.get(pod, []) if each.placed]
-                evictions += self._placer.nominate(pod, cleared.slots[pod], present, highest, awaits)
+                slot, devices = cleared.slots[pod], cleared.devices.get(pod, ())
+                evictions += self._placer.nominate(pod, slot, present, highest, awaits, devices)
             else:
                 self._cluster.release_hold(pod)
             yield None

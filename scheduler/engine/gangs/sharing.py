@@ -15,8 +15,6 @@ from scheduler.engine.gangs.victims import Searcher
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices.reach import neighbourhoods
-from scheduler.rules.devices.tally import tally_of
-from scheduler.rules.devices.wants import most_wanted
 from scheduler.rules.profile import Profile
 
 
@@ -52,11 +50,7 @@ class Sharing:
         slots = (usable & removable.hosts).nonzero()[0].tolist() if removable else []
         leavers = {slot: list(removable.on(cluster, slot)) for slot in slots} if removable else {}
         local = Evaluation(cluster, evaluation.pod, self.profile.node_local)
-        room = copies_of(local, usable, need, leavers)
-        for resource, wanted in most_wanted(cluster, [evaluation.pod], without=shared).items():
-            if devices := tally_of(cluster, resource):
-                free = devices.total if removable else devices.total - devices.used
-                room = np.where(devices.total > 0, np.minimum(room, free // wanted), room)
+        room = copies_of(local, usable, need, leavers, shared)
         if not self.by_node:
             numbers = neighbourhoods(cluster).numbers
             room = np.bincount(numbers, room).astype(np.int64)[numbers] * usable

@@ -1,6 +1,7 @@
 """Whether each node can meet the claims that one pod has yet to have allocated."""
 
 from collections.abc import Collection, Hashable
+from contextlib import suppress
 from enum import IntEnum
 from functools import partial
 
@@ -12,9 +13,11 @@ from scheduler.cache.devices.store import Pick
 from scheduler.cache.devices.use import Stock
 from scheduler.cache.memo import Memo
 from scheduler.model.devices.asks import Ask
+from scheduler.model.devices.claims import Grant
+from scheduler.model.devices.slices import Device
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices.by_node import by_node
-from scheduler.rules.devices.held import held_against
+from scheduler.rules.devices.held import grants_of, held_against
 from scheduler.rules.devices.reach import offers_on
 from scheduler.rules.devices.search import AllocationError, Search, TooHard
 from scheduler.rules.devices.wants import Wants
@@ -35,6 +38,7 @@ class Prospects:
     def __init__(self, cluster: Cluster, pod: PodRecord) -> None:
         cluster.devices.level()
         self.cluster, self.wants, self.held = cluster, Wants(cluster, pod), held_against(cluster, pod)
+        self._pod = pod
         self.held_for: list[PodRecord] = []
         """The holders without which some node would do, once `outcomes` has been called."""
 
@@ -59,8 +63,23 @@ class Prospects:
         return self._judge([each.ask for each in self.wants.on(slot)], slot, self.stock(slot, without))[0]
 
     def picks(self, slot: int) -> list[list[Pick]] | None:
-        """May raise what a search does."""
-        return self._search([each.ask for each in self.wants.on(slot)], slot, self.stock(slot)).run()
+        """It keeps to what its own hold names, and off what lesser pods' do. May raise what a search does."""
+        holds, asks = self.cluster.holds, [each.ask for each in self.wants.on(slot)]
+        own = {each.device for each in holds[self._pod].devices} if self._pod in holds else set()
+        kept = {each.device for holder in holds.on.get(slot, ()) for each in holds[holder].devices}
+
+        def is_last_resort(device: Device) -> bool:
+            return device.id not in own if own else device.id in kept
+
+        offers = offers_on(self.cluster, slot)
+        return Search(self.cluster.devices, offers, self.stock(slot), asks, is_last_resort).run()
+
+    def grants(self, slot: int) -> tuple[Grant, ...]:
+        """Empty if there are none to be had."""
+        with suppress(AllocationError, TooHard):
+            found = zip(self.wants.on(slot), self.picks(slot) or (), strict=False)
+            return tuple(grant for each in found for grant in grants_of(*each))
+        return ()
 
     def error(self, slot: int) -> str:
         try:

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Iterator
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask
-from scheduler.model.devices.asks import MOST_DEVICES
+from scheduler.cache.memo import Memo
+from scheduler.model.devices.asks import MOST_DEVICES, Option
 from scheduler.model.devices.claims import MOST_CONSUMERS, Allocation, Claim
 from scheduler.model.devices.classes import counted_as
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices import extended
-from scheduler.rules.devices.selection import Selection
+from scheduler.rules.devices.selection import Selection, selected
 from scheduler.rules.devices.tally import tally
 
 MOST_SELECTORS = 512
@@ -88,12 +89,15 @@ class Wants:
                     )
 
 
-def most_wanted(cluster: Cluster, pods: Iterable[PodRecord], without: Collection[str] = ()) -> Counter[str]:
+def most_wanted(
+    cluster: Cluster, pods: Iterable[PodRecord], without: Collection[str] = (), *, extended_too: bool = True
+) -> Counter[str]:
     """By class, the most devices that these waiting pods could add. A claim that they share counts once."""
     claims: dict[str, Claim] = {}
     for pod in filter(cluster.devices.needs, pods):
         wants = Wants(cluster, pod)
-        further = None if wants.made else extended.claim_for(cluster, pod, extended.supplied(cluster, pod))
+        resources = extended.supplied(cluster, pod) if extended_too and not wants.made else []
+        further = extended.claim_for(cluster, pod, resources)
         claims |= {each.key: each for each in (*wants.open, further) if each and each.key not in without}
     wanted: Counter[str] = Counter()
     for options in (options for claim in claims.values() for options in claim.ask.requests):
@@ -107,6 +111,13 @@ def most_wanted(cluster: Cluster, pods: Iterable[PodRecord], without: Collection
 
 
 def _most_of(cluster: Cluster, class_name: str) -> int:
-    if cluster.devices.inventory.remote:
-        return MOST_DEVICES
-    return min(int(tally(cluster, class_name).total.max(initial=1)), MOST_DEVICES)
+    devices = cluster.devices
+
+    def count_remote() -> int:
+        shelves = (shelf for shelves in devices.inventory.remote.values() for shelf in shelves)
+        offers = devices.inventory.offers(shelves)
+        return sum(1 for each in offers for _ in selected(devices, Option("", class_name), each))
+
+    known = devices.memo.get(("remote", class_name), lambda: Memo(1))
+    remote = known.get(devices.inventory.stamps.remote_offer, count_remote)
+    return min(max(int(tally(cluster, class_name).total.max(initial=0)) + remote, 1), MOST_DEVICES)

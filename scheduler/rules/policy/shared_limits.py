@@ -17,6 +17,7 @@ from scheduler.model.figures import shortage
 from scheduler.model.policy import Budget
 from scheduler.model.record import PodRecord
 from scheduler.model.selectors import EVERYTHING
+from scheduler.rules.devices.extended import supplied
 from scheduler.rules.devices.wants import most_wanted
 from scheduler.rules.rule import Attempt, Check, Filter, Room, Scope
 
@@ -124,6 +125,10 @@ def _within(attempt: Attempt, counter: SharedCounter) -> Iterator[Check]:
         reason = f"node(s) would exceed {title(name, resource)}"
         check = Check.of_room(room, reason, lambda _: shortage(resource, need, free))
         check.resolvable = need <= limit
+        if of_devices and most_wanted(cluster, [pod], extended_too=False)[resource] <= max(free, 0):
+            # Only its extended resources pass the limit, and a node that lists those gives them no claim.
+            listed = [cluster.nodes.allocatable[each] > 0 for each in supplied(cluster, pod)]
+            check.refused = check.refused > np.logical_and.reduce(listed)
         if need <= limit - used:
             check.held_for = tuple(filter(amount, holders))
         yield check
