@@ -8,6 +8,8 @@ from tests.parity.subject import key_of
 
 
 class Findings:
+    noun = "decisions"
+
     def __init__(self):
         self.decisions = 0
         self.agreed = 0
@@ -21,13 +23,16 @@ class Findings:
         self.decisions += 1
         if not decision.differences:
             self.agreed += 1
-            self.exercised.update(set(_exercised(decision)))
+            self.exercised.update(set(self.exercised_by(decision)))
         elif decision.explanation:
             self.known.update(decision.explanation)
         else:
             self.unexplained.append(decision)
             return False
         return True
+
+    def exercised_by(self, decision):
+        return _exercised(decision)
 
     def report(self):
         lines = ["", "Agreed on:", *_table(self.exercised), "", "Known differences:", *_table(self.known), ""]
@@ -37,7 +42,7 @@ class Findings:
             f"{self.agreed} agree, {explained} differ as known, "
             f"{unanswered} got no answer from kube-scheduler, {len(self.unexplained)} unexplained"
         )
-        return "\n".join([*lines, f"{self.decisions} decisions: {totals}"])
+        return "\n".join([*lines, f"{self.decisions} {self.noun}: {totals}"])
 
 
 def describe(decision):

@@ -15,7 +15,7 @@ _CONFIG = {
 }
 _FLAGS = (
     "--feature-gates=SchedulerPopFromBackoffQ=false,SchedulerAsyncPreemption=false",
-    "--vmodule=schedule_one=10,default_preemption=5,eventhandlers=4,binder=4",
+    "--vmodule=schedule_one=10,default_preemption=5,eventhandlers=4,binder=4,dynamicresources=5",
 )
 _LINE = re.compile(r'[IWE]\d{4} [^\]]*\] "([^"]*)"(.*)')
 _FIELD = re.compile(r' (\w+)=(?:"((?:[^"\\]|\\.)*)"|(\S+))')
@@ -40,8 +40,8 @@ class Answer:
 
 
 class Oracle:
-    def __init__(self, plane):
-        self._process = plane.start_kube_scheduler(_CONFIG, flags=_FLAGS)
+    def __init__(self, plane, flags=()):
+        self._process = plane.start_kube_scheduler(_CONFIG, flags=(*_FLAGS, *flags))
         self._log = self._process.log_file.open()
 
     def close(self):
@@ -59,8 +59,8 @@ class Oracle:
                 continue
             elif message == "Plugin scored node for pod":
                 answer.scores[fields["plugin"]][fields["node"]] = int(fields["score"])
-            # No controller binds volumes here, so a pod that waits for one stays assumed.
-            elif message in ("Successfully bound pod to node", "AssumePodVolumes"):
+            # Nothing binds volumes or attaches devices here, so a pod that waits for either stays assumed.
+            elif message in ("Successfully bound pod to node", "AssumePodVolumes", "reserved"):
                 answer.node = fields["node"]
                 break
             elif message.startswith(("Unable to schedule pod", "Error scheduling pod")):

@@ -56,7 +56,7 @@ class _Trial:
     def run(self):
         self._create_cluster()
         with closing(Oracle(self._api.plane)) as self._oracle:
-            for kind in KINDS.keys() - {"PodGroup"}:
+            for kind in KINDS.keys() - {"PodGroup", "DeviceTaintRule"}:
                 for obj in sorted(self._api.list(kind), key=key_of):
                     if "schedulingGates" not in obj.get("spec", {}):
                         self._subject.observe(obj | {"kind": kind})
