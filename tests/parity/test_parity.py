@@ -46,7 +46,16 @@ COVERAGE = (
 )
 
 # kube-scheduler 1.34 has nothing like these.
-OWN_RULES = ("Admissible", "Replacements", "NodeDeclaredFeatures", "LimitRisk", "Fragmentation")
+OWN_RULES = (
+    "Admissible",
+    "Replacements",
+    "NodeDeclaredFeatures",
+    "LimitRisk",
+    "Fragmentation",
+    "DevicePacking",
+)
+# These clusters have no devices. test_devices.py has the faults for those.
+UNPLANTED = (*OWN_RULES, "DynamicResources")
 
 
 def _without_filter(name):
@@ -101,12 +110,12 @@ FAULTS = {
     **{
         f"no {rule.name} filter": _without_filter(rule.name)
         for rule in DEFAULT_PROFILE.filters
-        if rule.scope is Scope.KUBERNETES and rule.name not in OWN_RULES
+        if rule.scope is Scope.KUBERNETES and rule.name not in UNPLANTED
     },
     **{
         f"{rule.name} score one off": _one_point_off(rule.name)
         for rule in DEFAULT_PROFILE.scores
-        if rule.name not in OWN_RULES
+        if rule.name not in UNPLANTED
     },
     "nominations hold no room": _replacing(evaluation, "respect_holds", lambda *_: None),
     **PREEMPTION_FAULTS,
