@@ -319,7 +319,8 @@ class Engine:
     def _decide(self, pod: PodRecord, finding: Finding | None) -> Steps:
         # A member counts only once its claims exist.
         gang = None if pod.claims and self.cluster.devices.missing(pod) else self.cluster.gangs.of(pod)
-        with self.search_limit.hurried():
+        # Its finding would be lost, were the decision put off again.
+        with self.search_limit.hurried(devices_too=finding is None):
             return self._gang_placer.decide(gang, pod, finding) if gang else self._placer.decide(pod, finding)
 
     def _put_object(self, kind: str, key: str, obj: Object | None) -> None:

@@ -1,5 +1,6 @@
 """Searches that may take long. One that outlasts its limit is given up, to be run on a copy of the cache."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,12 +47,13 @@ class SearchLimit:
         """With none, every search runs to its end."""
 
     @contextmanager
-    def hurried(self) -> Iterator[None]:
+    def hurried(self, *, devices_too: bool = True) -> Iterator[None]:
         """If there is a limit, slow work raises `TooManyPods` or `Unfinished` inside."""
         if self.seconds is None:
             yield
             return
-        with self._cluster.placed.peers.hurried(), self._cluster.devices.work.hurried(self.seconds / 2):
+        seconds = self.seconds / 2 if devices_too else math.inf
+        with self._cluster.placed.peers.hurried(), self._cluster.devices.work.hurried(seconds):
             yield
 
     def run(self, search: Callable[[], T], *, is_exclusive: bool = False) -> T:

@@ -8,6 +8,7 @@ from scheduler.cache.devices.store import Incoming
 from scheduler.extender.answers import Extender
 from scheduler.model.cel.selector import DeviceSelector
 from scheduler.model.devices.claims import Grant
+from scheduler.rules.devices.search import Search
 from tests.support.device_world import DeviceWorld
 from tests.support.devices import (
     DRIVER,
@@ -407,3 +408,26 @@ def test_a_budget_counts_only_the_devices_that_a_pod_could_be_given():
     supplier, listing = device_class(extendedResourceName="x.io/gpu"), node("b", resources={"x.io/gpu": 4})
     pods = [pod(name, requests={"x.io/gpu": 4}) for name in "pq"]
     assert DeviceWorld(*slices(8, "a"), supplier, listing, budget(2), *pods).run() == {"p": "b"}
+
+
+def test_foreseeing_many_abandoned_claims_is_worked_out_once():
+    names = [f"n{index}" for index in range(100)]
+    world = DeviceWorld(
+        *slices(2, *names, "z"), *(each for name in [*names, "z"] for each in filling(name, 1))
+    )
+    for name in names:
+        world.remove(f"{name}0")
+    world.add(*asking("p", option(2), **URGENT)).run()
+    assert "about to be freed" in world.waits["p"].message
+    with world.cluster.devices.work.hurried(0.001):
+        world.run(5)
+    assert world.engine.queue.entries[world.pod("p")].attempts == 2
+
+
+def test_a_large_pool_is_not_gone_through_for_each_pod(monkeypatch):
+    parts = [[device(f"{at}-{index}") for index in range(128)] for at in range(8)]
+    pool = [resource_slice(None, each, name=f"s{at}", of=8) for at, each in enumerate(parts)]
+    world = DeviceWorld(node("a"), *pool, *asking("p", option(2), option()))
+    looks, run = [], Search.run
+    monkeypatch.setattr(Search, "run", lambda search: (run(search), looks.append(search.work))[0])
+    assert world.run() == {"p": "a"} and max(looks) < 20

@@ -26,7 +26,6 @@ _NOT_STATE = {
     "FreeVolumes": {"_stocks"},
     "Capacities": {"_segments"},
     "Inventory": {"_stamps", "_stale", "attribute_names"},
-    "DeviceAllocator": {"_applied"},
     "Pool": {"_by_name"},
 }
 

@@ -169,7 +169,8 @@ class Inventory:
         generation = max(each.generation for each in shelves)
         if shelves[1:]:
             shelves = sorted((each for each in shelves if each.generation == generation), key=_slice_name)
-            names = sorted(device.id[2] for each in shelves for device in each.devices)
+            whole = (each for name in set(map(_slice_name, shelves)) for each in pool.slices[name].shelves)
+            names = sorted(device.id[2] for each in whole for device in each.devices)
             repeated = next((one for one, other in pairwise(names) if one == other), "")
         expected = shelves[0].slices_in_pool
         is_complete = expected in (len(set(map(_slice_name, shelves))), pool.generations[generation])

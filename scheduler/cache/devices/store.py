@@ -13,7 +13,7 @@ from scheduler.cache.allocator import Allocator
 from scheduler.cache.changes import Change
 from scheduler.cache.columns import Slots
 from scheduler.cache.devices.inventory import Inventory
-from scheduler.cache.devices.use import Use
+from scheduler.cache.devices.use import Stock, Use
 from scheduler.cache.devices.work import Work
 from scheduler.cache.memo import Memo
 from scheduler.cache.shared_use import SharedUse
@@ -93,7 +93,9 @@ class Devices(Allocator[Choices]):
         self.clearing: dict[str, str] = {}
         """By claim, the version whose reservations or allocation Loadline is taking back."""
         self.abandoned: set[str] = set()
-        self.foresight = self._applied = Foresight.NONE
+        self.counted: set[str] = set()
+        """The claims that have devices only by a write of another scheduler's that has not been seen."""
+        self.foresight = Foresight.NONE
         self.unreadable: tuple[str, ...] = ()
         """The resources that Loadline may not list."""
         self.work = Work()
@@ -245,16 +247,17 @@ class Devices(Allocator[Choices]):
         return self._settle(incoming.key)
 
     def foresee(self, foresight: Foresight) -> None:
-        """Most trials never look at devices, so more foresight takes effect only at `level`."""
         self.foresight = foresight
-        if foresight < self._applied:
-            self.level()
 
-    def level(self) -> None:
-        if self._applied != self.foresight:
-            self._applied = self.foresight
-            for key in [*self.abandoned, *self.incoming]:
-                self._settle(key)
+    def foreseen(self, foresight: Foresight | None = None) -> list[set[str]]:
+        """The claims that are taken to be cleared."""
+        sets = [self.abandoned, self.counted][: self.foresight if foresight is None else foresight]
+        return list(filter(None, sets))
+
+    def stock(
+        self, without: Collection[str] = (), extra: Iterable[Grant] = (), foresight: Foresight | None = None
+    ) -> Stock:
+        return Stock(self.use.by_device, [*self.foreseen(foresight), *filter(None, [without])], extra)
 
     def _kept(self, kind: str) -> dict[str, Any]:
         tables: tuple[dict[str, Any], ...] = (
@@ -301,16 +304,23 @@ class Devices(Allocator[Choices]):
 
     def _settle(self, key: str) -> Change | None:
         claim, grants = self.claims.get(key), set[Grant]()
-        is_abandoned = claim is not None and self._is_abandoned(claim)
-        (self.abandoned.add if is_abandoned else self.abandoned.discard)(key)
-        if claim and claim.allocation and not (is_abandoned and self._applied):
+        if claim and claim.allocation:
             grants.update(claim.allocation.grants)
         for choice in self.assumed.get(key, {}).values():
             grants.update(choice.allocation.grants)
+        is_certain = bool(grants)
         for each in self.incoming.get(key, ()):
-            if not (each.is_foreign and self._applied is Foresight.UNCOUNTED):
-                grants.update(each.grants)
+            grants.update(each.grants)
+            is_certain |= not each.is_foreign
         lost, gained = self.use.put(key, frozenset(grants))
+        is_abandoned = claim is not None and self._is_abandoned(claim)
+        for keys, belongs in (
+            (self.abandoned, is_abandoned),
+            (self.counted, bool(grants) and not is_certain),
+        ):
+            if belongs != (key in keys):
+                keys ^= {key}
+                self.use.touch(grants)
         return Change.SUPPLY if lost else Change.NOTHING if gained else None
 
     def _is_abandoned(self, claim: Claim) -> bool:

@@ -1,7 +1,7 @@
 """Who has each device."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from scheduler.cache.devices.inventory import Inventory, Pool
 from scheduler.cache.shared_use import SharedUse
@@ -30,10 +30,14 @@ class Use:
                 others = [each for each in self.by_device.pop(grant.device, ()) if each != grant]
                 if holders := [*others, grant] if sign > 0 else others:
                     self.by_device[grant.device] = tuple(sorted(holders))
-                self._inventory.use_changed(grant.device[:2], grant.device[2])
             if changed:
+                self.touch(changed)
                 self.shared.count(key.partition("/")[0], by_class(changed), sign)
         return bool(lost), bool(gained)
+
+    def touch(self, grants: Iterable[Grant]) -> None:
+        for grant in grants:
+            self._inventory.use_changed(grant.device[:2], grant.device[2])
 
 
 _NOTHING: frozenset[Grant] = frozenset()
@@ -44,12 +48,12 @@ def by_class(grants: Iterable[Grant]) -> Counter[str]:
 
 
 class Stock:
-    """The use of devices as one search sees it: `without` some claims, and with `extra` grants."""
+    """The use of devices as one search sees it: `without` some sets of claims, and with `extra` grants."""
 
     def __init__(
         self,
         by_device: dict[DeviceId, tuple[Grant, ...]],
-        without: Collection[str] = (),
+        without: Sequence[Collection[str]] = (),
         extra: Iterable[Grant] = (),
     ) -> None:
         self._by_device, self._without = by_device, without
@@ -59,8 +63,8 @@ class Stock:
 
     def grants(self, device: DeviceId) -> Collection[Grant]:
         found: Collection[Grant] = self._by_device.get(device, ())
-        if found and self._without:
-            found = [each for each in found if each.claim not in self._without]
+        for claims in self._without if found else ():
+            found = [each for each in found if each.claim not in claims]
         return [*found, *self._extra[device]] if device in self._extra else found
 
     def left_of(self, device: Device) -> tuple[int, ...] | None:

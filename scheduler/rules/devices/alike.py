@@ -11,8 +11,9 @@ from functools import partial
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.columns import Vector
+from scheduler.cache.columns import Mask, Vector
 from scheduler.cache.devices.inventory import Offer
+from scheduler.cache.devices.store import Foresight
 from scheduler.cache.devices.use import Stock
 from scheduler.cache.memo import Memo
 from scheduler.model.devices.asks import MOST_DEVICES, Ask
@@ -21,6 +22,7 @@ from scheduler.rules.devices.reach import local_shelves, neighbourhoods, remote_
 from scheduler.rules.devices.selection import blocking_taints, selected, selectors_of, verdicts_of
 
 _MOST_VIEWS = 64
+_MOST_POOLS = 256
 _SPARE_NUMBERS = 1024
 
 
@@ -42,13 +44,15 @@ class Numbers:
 class _Numbering:
     """A column of such numbers. Only the nodes whose stamp has changed are described again."""
 
-    def __init__(self, cluster: Cluster, describe: Callable[[int], Hashable]) -> None:
-        self._cluster, self._describe, self._numbers = cluster, describe, Numbers()
+    def __init__(
+        self, cluster: Cluster, describe: Callable[[int], Hashable], numbers: Numbers | None = None
+    ) -> None:
+        self._cluster, self._describe, self._numbers = cluster, describe, numbers or Numbers()
         self._column, self._seen = cluster.slots.column(), cluster.slots.column()
 
-    def at(self, stamps: Vector) -> Vector:
+    def at(self, stamps: Vector, among: Mask | bool = True) -> Vector:
         cluster, seen = self._cluster, self._seen.values
-        for slot in (stamps != seen).nonzero()[0].tolist():
+        for slot in ((stamps != seen) & among).nonzero()[0].tolist():
             cluster.pace()
             self._column.values[slot] = self._numbers.of(self._describe(slot), 2 * len(seen))
             seen[slot] = stamps[slot]
@@ -71,7 +75,9 @@ class View:
         self._key: tuple[int, frozenset[str]] = (-1, frozenset())
         self._most = sum(each.count_or_all or MOST_DEVICES + 1 for each in options)
         self._options = options
-        self._remote: dict[tuple[Reach, ...], tuple[int, int]] = {}
+        self._remote: list[dict[tuple[Reach, ...], tuple[int, int]]] = [{} for _ in Foresight]
+        self._kinds = Memo(_MOST_POOLS)
+        self._kind_numbers = Numbers()
         self._remote_numbers = Numbers()
 
     def of_offers(self) -> Vector:
@@ -91,16 +97,17 @@ class View:
         if not stamps.remote:
             return cluster.slots.zeros.values
         numbers, all_reaches = neighbourhoods(cluster)
+        known = self._remote[cluster.devices.foresight if cluster.devices.foreseen() else Foresight.NONE]
         for reaches in all_reaches:
             stamp = max((stamps.remote[each] for each in reaches), default=0)
-            if self._remote.get(reaches, (-1,))[0] != stamp:
+            if known.get(reaches, (-1,))[0] != stamp:
                 cluster.pace()
                 number = self._remote_numbers.of(self._describe_remote(reaches, stock), len(all_reaches))
-                self._remote[reaches] = stamp, number
+                known[reaches] = stamp, number
                 cluster.devices.work.spend(5)
-        if len(self._remote) > len(all_reaches):
-            self._remote = {each: self._remote[each] for each in all_reaches}
-        return np.array([self._remote[each][1] for each in all_reaches], np.int64)[numbers]
+        for gone in known.keys() - all_reaches:
+            del known[gone]
+        return np.array([known[each][1] for each in all_reaches], np.int64)[numbers]
 
     def _sees(self, name: str) -> bool:
         return name in self._constrained or any(each.sees(name) for each in self._verdicts)
@@ -109,25 +116,57 @@ class View:
         """It stays the same while there are more free devices of each kind than the asks could use."""
         devices, described = self._cluster.devices, list[Hashable]()
         for offer in devices.inventory.offers(remote_shelves(self._cluster, reaches)):
-            verdicts: dict[Device, list[Hashable]] = {}
-            for index, option in enumerate(self._options):
-                for device, error in selected(devices, option, offer):
-                    verdicts.setdefault(device, []).append((index, error))
-            kinds = Counter[Hashable]()
-            for device, verdict in verdicts.items():
-                values = [device.attribute(name) for name in self._constrained]
-                kinds[
-                    *verdict, *values, device.traits, blocking_taints(devices, device), stock.state(device)
-                ] += 1
+            relevant = self._kinds.get(tuple(offer.shelves), partial(self._relevant, offer))
+            kinds = Counter([(kind, stock.state(device)) for device, kind in relevant])
             if kinds or offer.repeated or not offer.is_complete or offer.pool.is_mixed:
                 capped = tuple((kind, min(count, self._most)) for kind, count in kinds.items())
                 described.append((_pool(self._cluster, offer), _counters(offer, stock), frozenset(capped)))
         return tuple(described)
 
+    def _relevant(self, offer: Offer) -> list[tuple[Device, int]]:
+        """The devices that some option picks, each with a number for all that the asks can tell of it."""
+        devices, verdicts = self._cluster.devices, dict[Device, list[Hashable]]()
+        for index, option in enumerate(self._options):
+            for device, error in selected(devices, option, offer):
+                verdicts.setdefault(device, []).append((index, error))
+
+        def kind(device: Device) -> int:
+            values = map(device.attribute, self._constrained)
+            told = *verdicts[device], *values, device.traits, blocking_taints(devices, device)
+            return self._kind_numbers.of(told, devices.inventory.size)
+
+        return [(device, kind(device)) for device in verdicts]
+
+
+class _Use:
+    """What a trial foresees is numbered apart, and only on the nodes where it makes a difference."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._differs, numbers = cluster, cluster.slots.column(np.bool_), Numbers()
+        self._numberings = [_Numbering(cluster, partial(self._describe, each), numbers) for each in Foresight]
+
+    def now(self) -> Vector:
+        devices = self._cluster.devices
+        stamps, differs = devices.inventory.stamps.use.values, self._differs.values
+        present = self._numberings[Foresight.NONE].at(stamps)
+        if not devices.foreseen():
+            return present
+        return np.where(differs, self._numberings[devices.foresight].at(stamps, differs), present)
+
+    def _describe(self, foresight: Foresight, slot: int) -> Hashable:
+        cluster, devices = self._cluster, self._cluster.devices
+        use = _local_use(cluster, devices.stock(foresight=foresight), slot)
+        if not foresight:
+            most = Foresight.UNCOUNTED
+            later = (
+                _local_use(cluster, devices.stock(foresight=most), slot) if devices.foreseen(most) else use
+            )
+            self._differs.values[slot] = later != use
+        return use
+
 
 def of_use(cluster: Cluster) -> Vector:
-    numbering = cluster.devices.memo.get("use", lambda: _Numbering(cluster, partial(_local_use, cluster)))
-    return numbering.at(cluster.devices.inventory.stamps.use.values)
+    return cluster.devices.memo.get("use", lambda: _Use(cluster)).now()
 
 
 def _local_offer(cluster: Cluster, visible: frozenset[str], slot: int) -> Hashable:
@@ -146,8 +185,7 @@ def _local_offer(cluster: Cluster, visible: frozenset[str], slot: int) -> Hashab
     )
 
 
-def _local_use(cluster: Cluster, slot: int) -> Hashable:
-    stock = Stock(cluster.devices.use.by_device)
+def _local_use(cluster: Cluster, stock: Stock, slot: int) -> Hashable:
     return tuple(
         (
             _counters(offer, stock),

@@ -28,7 +28,7 @@ def by_node(
     """`held` are further grants, of remote devices. With None, every device is taken to be unused."""
     memo = cluster.devices.memo.get("by node", lambda: Memo(_MOST_COLUMNS))
     column = memo.get((purpose, *asks, held), lambda: _Figures(cluster, asks))
-    stock = Stock({}) if held is None else Stock(cluster.devices.use.by_device, extra=held)
+    stock = Stock({}) if held is None else cluster.devices.stock(extra=held)
     with cluster.devices.work.resumable():
         return column.now(figure, stock, unused=held is None)
 

@@ -56,7 +56,15 @@ def held_against(cluster: Cluster, pod: PodRecord) -> Held:
         seen |= fresh
         leaving = [each for each in cluster.pods_on[slot] if each.leaving] if cluster.leaving else []
         uids = [each.uid for each in (*there, *leaving)]
-        key = slot, int(stamps.use.values[slot]), len(remote), local.get(slot), fresh, *uids
+        key = (
+            slot,
+            int(stamps.use.values[slot]),
+            devices.foresight,
+            len(remote),
+            local.get(slot),
+            fresh,
+            *uids,
+        )
         if key not in known or (known[key][2] and known[key][0] != stamps.any_remote):
             known[key] = (
                 stamps.any_remote,
@@ -79,7 +87,7 @@ def name_held_devices(cluster: Cluster, holders: Iterable[PodRecord]) -> None:
         claims = list(
             {each.key: each for own in wanted.values() for each in own if each.key not in named}.values()
         )
-        found = _search(cluster, slot, claims, Stock(devices.use.by_device, going, remote))
+        found = _search(cluster, slot, claims, devices.stock(going, remote))
         for claim, picks in zip(claims, found or (), strict=False):
             named[claim.key] = grants_of(claim, picks)
             remote += grants_of(claim, (each for each in picks if not isinstance(each.device.reach, str)))
@@ -118,9 +126,7 @@ def _keep(
         ]
         left -= named
         for without in outlooks:
-            found = _search(
-                cluster, slot, claims, Stock(devices.use.by_device, without, [*others, *local, *remote])
-            )
+            found = _search(cluster, slot, claims, devices.stock(without, [*others, *local, *remote]))
             if found is not None:
                 for claim, picks in zip(claims, found, strict=True):
                     local += grants_of(claim, (each for each in picks if isinstance(each.device.reach, str)))

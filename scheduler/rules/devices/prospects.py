@@ -36,7 +36,6 @@ class Prospects:
     """Valid until the cache changes."""
 
     def __init__(self, cluster: Cluster, pod: PodRecord) -> None:
-        cluster.devices.level()
         self.cluster, self.wants, self.held = cluster, Wants(cluster, pod), held_against(cluster, pod)
         self._pod = pod
         self.held_for: list[PodRecord] = []
@@ -49,7 +48,14 @@ class Prospects:
         holders = set(self.held.holders)
         for slot in (slot for slot in self.held.local if outcomes[slot] == Outcome.FITS):
             asks = [each.ask for each in self.wants.on(slot)]
-            key: Hashable = slot, int(stamps.use.values[slot]), stamps.any_remote, self.held.on(slot), *asks
+            key: Hashable = (
+                slot,
+                int(stamps.use.values[slot]),
+                stamps.any_remote,
+                devices.foresight,
+                self.held.on(slot),
+                *asks,
+            )
             outcomes[slot] = memo.get(key, partial(self.outcome, slot))
             if outcomes[slot] != Outcome.FITS:
                 self.held_for += filter(holders.__contains__, self.cluster.holds.on[slot])
@@ -91,7 +97,7 @@ class Prospects:
         return "a selector errs on a device that is held for another pod"
 
     def stock(self, slot: int, without: Collection[str] = ()) -> Stock:
-        return Stock(self.cluster.devices.use.by_device, without, self.held.on(slot))
+        return self.cluster.devices.stock(without, self.held.on(slot))
 
     def _columns(self, *, unused: bool) -> Vector:
         outcomes = np.full(self.cluster.slots.size, Outcome.FITS, np.int64)

@@ -20,6 +20,7 @@ from scheduler.rules.devices.selection import selected, untolerated
 # Looks at a device, beyond what one pass needs. That is some 30 ms.
 _MOST_LOOKS = 20_000
 _LOOKS_A_UNIT = 10
+_SMALL_POOL = 32
 
 _Steps = Iterator["_Steps | None"]
 """Each is a choice that has been made, and gives the next to make. None means that all are made."""
@@ -89,6 +90,8 @@ class Search:
         self._picks: list[list[Pick]] = [[] for _ in asks]
         self._requests: list[list[_Way]] = []
         self._looks = 0
+        wanted = sum(each.count_or_all or MOST_DEVICES for ask in asks for each in ask.options)
+        self._plenty = max(wanted, _SMALL_POOL)
 
     @property
     def work(self) -> float:
@@ -144,7 +147,11 @@ class Search:
             if offer.repeated:
                 yield self._invalid(offer)
                 return
+            plain = 0
             for device, error in selected(self._devices, option, offer):
+                # Whatever the other requests take of these, enough are left.
+                if plain >= self._plenty:
+                    break
                 self._looks += 1
                 if takes_all and error:
                     raise AllocationError(error, way.claim)
@@ -161,6 +168,8 @@ class Search:
                 values = tuple(_value(device, each) for each, _ in way.constraints)
                 candidate = _Candidate(device, consumed, values)
                 if takes_all or self._is_usable(way, candidate):
+                    is_bound_up = way.constraints or device.traits.draws or device.traits.is_shareable
+                    plain += not (takes_all or is_bound_up or self._is_last_resort(device))
                     yield candidate
 
     def _invalid(self, offer: Offer) -> _Candidate:

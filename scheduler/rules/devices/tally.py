@@ -35,7 +35,6 @@ def tally(cluster: Cluster, class_name: str) -> Tally:
 
     if class_name not in devices.classes:
         return Tally(cluster.slots.zeros.values, cluster.slots.zeros.values)
-    devices.level()
     both = by_node(cluster, "tally", [Ask(((option,),))], figure) * cluster.nodes.present
     return Tally(both >> _SHIFT, both & (1 << _SHIFT) - 1)
 

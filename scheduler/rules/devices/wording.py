@@ -7,7 +7,6 @@ from textwrap import shorten
 
 from scheduler.cache.columns import Vector
 from scheduler.cache.devices.inventory import Offer
-from scheduler.cache.devices.use import Stock
 from scheduler.model.devices.asks import Ask, Option
 from scheduler.model.devices.capacity import as_quantity, consumed_by
 from scheduler.model.devices.claims import Claim
@@ -49,7 +48,7 @@ class _Shortfall:
     def __init__(self, prospects: Prospects, slot: int) -> None:
         self._devices, self._claims = prospects.cluster.devices, prospects.wants.on(slot)
         self._offers, self._stock = offers_on(prospects.cluster, slot), prospects.stock(slot)
-        self._unheld = Stock(self._devices.use.by_device)
+        self._unheld = self._devices.stock()
 
     def told(self) -> str:
         for claim in self._claims:

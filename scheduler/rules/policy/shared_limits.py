@@ -64,15 +64,30 @@ def title(budget: str | None, resource: str) -> str:
 
 def _supplies(cluster: Cluster) -> Iterator[SharedCounter]:
     for resource, limit in cluster.policy.cluster_resources.items():
-        cluster.devices.level()
-        yield SharedCounter(None, resource, limit, cluster.shared.total[resource])
+        yield SharedCounter(
+            None, resource, limit, cluster.shared.total[resource] - _foreseen(cluster, None, resource)
+        )
 
 
 def _budgets(cluster: Cluster, namespace: str) -> Iterator[SharedCounter]:
     for budget in cluster.shared.budgets_of(namespace):
-        cluster.devices.level()
         for resource, limit in budget.requests.items():
-            yield SharedCounter(budget, resource, limit, cluster.shared.by_budget[budget.name][resource])
+            used = cluster.shared.by_budget[budget.name][resource] - _foreseen(cluster, budget, resource)
+            yield SharedCounter(budget, resource, limit, used)
+
+
+def _foreseen(cluster: Cluster, budget: Budget | None, resource: str) -> int:
+    """The devices that a trial takes to be free already."""
+    devices = cluster.devices
+    if not (devices.foresight and (class_name := class_counted(resource))):
+        return 0
+    return sum(
+        grant.class_name == class_name
+        for keys in devices.foreseen()
+        for key in keys
+        if budget is None or budget in cluster.shared.budgets_of(key.partition("/")[0])
+        for grant in devices.use.by_claim.get(key, ())
+    )
 
 
 def cluster_resource_checks(attempt: Attempt) -> Iterator[Check]:

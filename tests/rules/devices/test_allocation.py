@@ -189,6 +189,20 @@ WAITS = {
         [*INVALID, *asking("p")],
         "pool a is invalid: duplicate device name gpu-0",
     ),
+    "a name twice, once for another node": (
+        [
+            on_a(1, name="1", of=2),
+            resource_slice(
+                None,
+                [device("gpu-0", nodeName="b"), device("near", nodeName="a")],
+                pool="a",
+                of=2,
+                perDeviceNodeSelection=True,
+            ),
+            *asking("p"),
+        ],
+        "pool a is invalid: duplicate device name gpu-0",
+    ),
     "an invalid pool with no device that it wants": (
         [*INVALID, *asking("p", option(1, "false"))],
         "pool a is invalid: duplicate device name gpu-0",

@@ -12,7 +12,6 @@ import numpy as np
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Reals
 from scheduler.cache.devices.store import Choice, Pick
-from scheduler.cache.devices.use import Stock
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices import extended
@@ -109,7 +108,7 @@ class DeviceSizes:
         return np.array([self._left(slot)[dimension] for slot in self._slots], float)
 
     def _left(self, slot: int) -> Counter[Hashable]:
-        stock, left = Stock(self._cluster.devices.use.by_device), Counter[Hashable]()
+        stock, left = self._cluster.devices.stock(), Counter[Hashable]()
         for device in (device for shelf in local_shelves(self._cluster, slot) for device in shelf.devices):
             left[_ANY_DEVICE] += 0 if stock.grants(device.id) else _WHOLE
             for capacity, amount in zip(device.traits.capacity, stock.left_of(device) or (), strict=False):
