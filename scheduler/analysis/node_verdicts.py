@@ -8,6 +8,7 @@ import numpy as np
 from scheduler.cache.columns import Reals
 from scheduler.engine.placement.evaluation import Evaluation, Reason
 from scheduler.model.figures import by_number
+from scheduler.rules.devices.filter import FILTER as DEVICES
 from scheduler.rules.rule import Scope
 
 # How far a node is from passing a check that has no figures, where 1 is having none of what is needed.
@@ -65,7 +66,8 @@ def feasible_nodes(evaluation: Evaluation, chosen: str | None) -> list[NodeVerdi
 def refused_nodes(evaluation: Evaluation) -> Misses:
     cluster, distance = evaluation.cluster, _distances(evaluation).tolist()
     names, slots = cluster.slots.names, (cluster.nodes.present & ~evaluation.feasible).nonzero()[0].tolist()
-    measured = {check.reason for _, check in evaluation.checks if check.room}
+    # Nodes lack devices for different causes, which only the details tell.
+    measured = {check.reason for rule, check in evaluation.checks if check.room and rule is not DEVICES}
     scopes = {rule.name: rule.scope for rule, _ in evaluation.checks}
     everywhere = {check.reason for _, check in evaluation.checks if check.whole_pod}
     verdicts, alike = [], dict[tuple[str, ...], dict[str, list[_Failure]]]()
@@ -110,9 +112,11 @@ def _group(failures: dict[str, list[_Failure]]) -> Group:
 def _distances(evaluation: Evaluation) -> Reals:
     """Two for each failed check, so that fewer failures come first, and up to one more for its shortfall."""
     distance = np.zeros(evaluation.cluster.slots.size)
-    for _, check in evaluation.checks:
+    for rule, check in evaluation.checks:
         gap: Reals | float = _UNMEASURED_GAP
-        if (room := check.room) and room.need > 0:
+        if rule is DEVICES and check.hopeless is not None:
+            gap = np.where(check.hopeless, 1, _UNMEASURED_GAP)
+        elif (room := check.room) and room.need > 0:
             gap = np.clip(1 - room.spare / float(room.need), 0, 1)
         distance += check.refused * (2 + gap)
     return distance

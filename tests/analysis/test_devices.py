@@ -110,6 +110,13 @@ def test_each_node_has_its_own_figures():
     assert told == {"a": whole, "b": "2 matching, 1 free", "c": whole, "d": "1 matching, 1 free"}
 
 
+def test_nodes_are_grouped_by_cause_and_one_that_is_only_busy_is_nearest():
+    offered = [resource_slice("a", []), resource_slice("b", []), resource_slice("c", 1)]
+    world = DeviceWorld(*offered, *running("x", "c", "gpu-0"), *asking("p"))
+    told = explain(world.engine, world.pod("p"))
+    assert [each.nodes for each in told.groups] == [["a", "b"], ["c"]] and told.nearest[0] == "c"
+
+
 def test_a_gang_is_told_to_change_its_template():
     def member(name):
         made = {"resourceClaimStatuses": [{"name": "t", "resourceClaimName": name}]}
