@@ -18,7 +18,8 @@ from scheduler.cache.census import Census
 from scheduler.cache.changes import Change, News
 from scheduler.cache.columns import Ledger, Slots, Tally
 from scheduler.cache.daemon_sets import DaemonSets
-from scheduler.cache.devices.store import DeviceObject, Devices, Foresight
+from scheduler.cache.devices.claim_book import Foresight
+from scheduler.cache.devices.store import DeviceObject, Devices
 from scheduler.cache.disruption import DisruptionBudgets
 from scheduler.cache.gangs import Gangs
 from scheduler.cache.holds import Hold, Holds

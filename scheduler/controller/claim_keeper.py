@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from scheduler.cache.allocator import Write
-from scheduler.cache.devices.store import Incoming
+from scheduler.cache.devices.claim_book import Incoming
 from scheduler.controller.deliverer import Deliverer, Permit, is_by_admission
 from scheduler.engine.engine import Engine
 from scheduler.kube.client import ApiClient, NoReply, Refused

@@ -224,7 +224,7 @@ class Controller:
             if reserves
             else (),
             "pods with device claims wait": Devices.needed_kinds,
-            "such rules taint no device": () if self.engine.cluster.devices.unreadable else Devices.kinds,
+            "such rules taint no device": () if self.engine.cluster.devices.unavailable else Devices.kinds,
         }
         for effect, kinds in effects.items():
             if (missed := self._feed.forbidden(kinds)) and missed != self._missed.get(effect):

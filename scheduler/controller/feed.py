@@ -175,5 +175,12 @@ class Feed:
     def _state_changed(self, _: bool) -> None:
         self.live = all(reflector.live for reflector in self._reflectors)
         cluster = self._engine.cluster
-        cluster.note_devices(cluster.devices.set_unreadable(self.forbidden(Devices.needed_kinds)))
+        cluster.note_devices(cluster.devices.set_unavailable(self._why_no_devices()))
         self._on_change("")
+
+    def _why_no_devices(self) -> str:
+        if forbidden := self.forbidden(Devices.needed_kinds):
+            return f"Loadline has no permission to list and watch {' and '.join(forbidden)}"
+        absent = (each.resource for each in self._reflectors if not each.served)
+        version = next((each.api_version for each in absent if each.kind in Devices.needed_kinds), "")
+        return version and f"the API server does not serve {version}"

@@ -283,7 +283,7 @@ class Engine:
         pod, devices = entry.pod, self.cluster.devices
         is_being_made = any(each.template for each in pod.claims)
         left = entry.since + (_TEMPLATE_SECONDS if is_being_made else _CLAIM_SECONDS) - self._clock()
-        if left <= 0 or devices.unreadable or not (missing := devices.missing(pod)):
+        if left <= 0 or devices.unavailable or not (missing := devices.missing(pod)):
             return False
         entry.attempts -= 1
         self.queue.park(Wait(pod, UNSCHEDULABLE, missing), 0, None, left)

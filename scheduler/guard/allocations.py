@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from cachetools import TTLCache
 
-from scheduler.cache.devices.store import Incoming
+from scheduler.cache.devices.claim_book import Incoming
 from scheduler.engine.counts import FORGIVEN_AFTER_SECONDS
 from scheduler.engine.engine import Engine
 from scheduler.guard.verdicts import Result, Verdict

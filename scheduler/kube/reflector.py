@@ -54,7 +54,7 @@ def _reached(version: str | None, target: str) -> bool:
 
 
 class Reflector(Generic[T]):
-    """`on_state` is called with `live` whenever that changes, or `forbidden` does.
+    """`on_state` is called with `live` whenever that changes, or `forbidden` or `served` does.
 
     An `optional` resource need not be served. A `dispensable` one may be forbidden: it then counts as live
     with what is known of it, and is asked for again after each `watch_timeout`.
@@ -79,6 +79,7 @@ class Reflector(Generic[T]):
         self.resource = resource
         self.live = False
         self.forbidden = False
+        self.served = True
         self._collection = Collection(api, resource, field_selector, max(2 * watch_timeout, 10.0))
         self._mirror = Mirror(resource, kind, store)
         self._optional, self._dispensable = optional, dispensable
@@ -243,7 +244,10 @@ class Reflector(Generic[T]):
         async for key in paced(vanished):
             self._mirror.remove(key)
         self._version = version
-        return version is not None
+        if self.served != (version is not None):
+            self.served = not self.served
+            self._on_state(self.live)
+        return self.served
 
     async def _keys(self) -> set[str]:
         return {key async for key in paced(list(self._mirror.keys()))}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from scheduler.model import quantity
+from scheduler.model.devices.classes import class_counted
 from scheduler.model.quantity import CPU, PODS, is_bytes, to_quantity
 
 _UNITS = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
@@ -55,7 +56,9 @@ def out_of(resource: str, amount: int, whole: int) -> str:
     return f"{figure(resource, amount)} of {figure(resource, whole)}"
 
 
-def noun(resource: str) -> str:
+def noun(resource: str, *, of_one: bool = False) -> str:
+    if class_name := class_counted(resource):
+        return f"{class_name} device{'' if of_one else 's'}"
     return {CPU: "CPU", PODS: "pod slot"}.get(resource, resource)
 
 
@@ -70,13 +73,17 @@ def first_of(names: Sequence[str], shown: int = 1) -> str:
 
 def requested(requests: Mapping[str, int]) -> str:
     """Such as `0.5 CPU, 1Gi memory`."""
-    listed = (f"{figure(name, requests[name])} {noun(name)}" for name in sorted(requests) if name != PODS)
+    listed = (
+        f"{figure(name, requests[name])} {noun(name, of_one=requests[name] == 1)}"
+        for name in sorted(requests)
+        if name != PODS
+    )
     return ", ".join(listed) or "no resources"
 
 
 def shortage(resource: str, need: int, free: int) -> str:
     needed, left = told_apart(resource, need, max(int(free), 0))
-    return f"needs {needed} {noun(resource)}, {left} free"
+    return f"needs {needed} {noun(resource, of_one=need == 1)}, {left} free"
 
 
 def by_number(name: str) -> list[str]:

@@ -84,7 +84,7 @@ CASES = {
             policy(budgets=[{"name": "b", "requests": {GPUS: 1}}]),
             *asking("p", option(2)),
         ],
-        f"policy: would exceed the {GPUS} of budget b (needs 2 {GPUS}, 1 free)",
+        f"policy: would exceed the {GPUS} of budget b (needs 2 gpu devices, 1 free)",
         [f"Raise the {GPUS} of budget b from 1 to 2"],
     ),
 }

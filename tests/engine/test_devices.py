@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from scheduler.cache.devices.store import Incoming
+from scheduler.cache.devices.claim_book import Incoming
 from scheduler.extender.answers import Extender
 from scheduler.model.cel.selector import DeviceSelector
 from scheduler.model.devices.claims import Grant
@@ -268,12 +268,12 @@ def test_a_selector_that_must_see_every_device_is_run_in_slices():
     assert slices_taken > 5 and decisions[0].node == "n299"
 
 
-def test_without_the_permission_only_pods_with_claims_wait():
+def test_without_the_api_only_pods_with_claims_wait():
     world = DeviceWorld(*slices(1, "a"), *asking("p"), pod("plain"))
-    world.cluster.note_devices(world.cluster.devices.set_unreadable(["resourceclaims"]))
+    world.cluster.note_devices(world.cluster.devices.set_unavailable("there is no API"))
     assert list(world.run()) == ["plain"]
-    assert "no permission to list and watch resourceclaims" in world.waits["p"].message
-    world.cluster.note_devices(world.cluster.devices.set_unreadable([]))
+    assert "there is no API, which device claims need" in world.waits["p"].message
+    world.cluster.note_devices(world.cluster.devices.set_unavailable(""))
     assert list(world.run()) == ["p"]
 
 
@@ -431,3 +431,18 @@ def test_a_large_pool_is_not_gone_through_for_each_pod(monkeypatch):
     looks, run = [], Search.run
     monkeypatch.setattr(Search, "run", lambda search: (run(search), looks.append(search.work))[0])
     assert world.run() == {"p": "a"} and max(looks) < 20
+
+
+def test_a_count_outlasts_the_deletion_of_an_earlier_claim_of_that_name():
+    earlier = claim("x")
+    earlier["metadata"]["resourceVersion"] = "1"
+    world = DeviceWorld(*slices(1, "a"), earlier)
+    grant = Grant("default/x", (DRIVER, "a", "gpu-0"), "gpu")
+    world.cluster.devices.expect(Incoming(grant.claim, "3", (grant,), is_foreign=True))
+    assert world.remove(grant.claim, "ResourceClaim").taken() == ["a/gpu-0"]
+
+
+def test_a_shared_claim_that_strands_a_gang_is_freed():
+    members = [pod(f"g{at}", "3", labels=gang_labels("g", 2), **using("x")) for at in range(2)]
+    world = DeviceWorld(*slices(1, "a", "b"), node("b", "8"), allocated(claim("x"), "a", "gpu-0"), *members)
+    assert not world.run() and world.waits["g0"].stranding == ("default/x",)

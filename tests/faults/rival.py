@@ -68,7 +68,7 @@ class AuditLog:
 
     def _note(self, entry):
         is_refused = "denied the request" in entry["responseStatus"].get("message", "")
-        is_unguarded = any(key.startswith(_UNGUARDED) for key in entry["annotations"])
+        is_unguarded = any(mark in key for key in entry["annotations"] for mark in _UNGUARDED)
         if entry["objectRef"]["resource"] == "resourceclaims":
             self.refused_allocations += is_refused
             if is_unguarded and entry["responseStatus"]["code"] == 200:

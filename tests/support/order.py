@@ -17,6 +17,8 @@ _LONG = (
     "controller/test_long_searches.py",
     "kube/test_reflector.py",
     "faults/test_crashes.py",
+    "faults/test_device_writes.py",
+    "server/guard/test_devices_guarded.py",
     "deploy/test_image.py",
     "deploy/test_operator_faults.py",
     "engine/eviction/test_settling.py",

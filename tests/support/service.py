@@ -56,7 +56,7 @@ class Service:
 
 
 async def _copy(reader, writer):
-    with suppress(OSError):
+    with suppress(OSError, RuntimeError):
         while data := await reader.read(1 << 16):
             writer.write(data)
             await writer.drain()

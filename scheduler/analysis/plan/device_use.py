@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from scheduler.analysis.plan.device_claims import with_claims
 from scheduler.analysis.plan.snapshot import Snapshot, engine_of
-from scheduler.cache.devices.store import CLAIM, Choice
+from scheduler.cache.devices.choices import Choice
+from scheduler.cache.devices.store import CLAIM
 from scheduler.model.devices.claims import Claim, Consumer
 from scheduler.model.record import PodRecord
 

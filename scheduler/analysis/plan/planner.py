@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from scheduler.analysis.plan.device_claims import Templates, delete_pod, free, lacking_template, with_claims
 from scheduler.analysis.plan.quotas import EXCEEDED_QUOTA
 from scheduler.analysis.plan.snapshot import Wanted, as_recreated, workload_of
-from scheduler.cache.devices.store import Choice
+from scheduler.cache.devices.choices import Choice
 from scheduler.cache.storage.store import ClaimAllocation, Storage
 from scheduler.engine.decisions import GATED, Bind, Evict, Wait
 from scheduler.engine.engine import Engine

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.devices.store import Foresight
+from scheduler.cache.devices.claim_book import Foresight
 from scheduler.engine.eviction.harm import Candidate
 from scheduler.engine.eviction.leaving import leaving_for
 from scheduler.engine.eviction.rights import NEVER, evictable_by, lesser, rights_of, why_barred

@@ -12,8 +12,8 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
+from scheduler.cache.devices.claim_book import Foresight
 from scheduler.cache.devices.inventory import Offer
-from scheduler.cache.devices.store import Foresight
 from scheduler.cache.devices.use import Stock
 from scheduler.cache.memo import Memo
 from scheduler.model.devices.asks import MOST_DEVICES, Ask

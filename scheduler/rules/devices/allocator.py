@@ -4,7 +4,8 @@ import uuid
 from contextlib import suppress
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.devices.store import Choice, Choices, Devices, Pick
+from scheduler.cache.devices.choices import Choice, Choices, Pick
+from scheduler.cache.devices.store import Devices
 from scheduler.model.devices.claims import Allocation, Claim
 from scheduler.model.node import NodeSelector, NodeSelectorTerm
 from scheduler.model.record import PodRecord

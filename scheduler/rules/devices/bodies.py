@@ -3,7 +3,8 @@
 import msgspec
 
 from scheduler.cache.allocator import Write
-from scheduler.cache.devices.store import CLAIM, Choice, Devices, Pick
+from scheduler.cache.devices.choices import Choice, Pick
+from scheduler.cache.devices.store import CLAIM, Devices
 from scheduler.model.devices.capacity import as_quantity
 from scheduler.model.devices.claims import EXTENDED_ANNOTATION, FINALIZER, Claim, Consumer
 from scheduler.model.meta import Body

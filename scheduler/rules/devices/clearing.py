@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from scheduler.cache.allocator import Write
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
+from scheduler.cache.gangs import gang_key
 from scheduler.model.devices.claims import Claim, Consumer
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices import bodies
@@ -28,7 +29,9 @@ def clearings(
 
 def can_be_freed(cluster: Cluster, key: str, pod: PodRecord) -> bool:
     claim = cluster.devices.claims.get(key)
-    is_idle = claim and claim.allocation and key not in cluster.devices.assumed
+    # The rest of its gang may be only on trial.
+    gang, assumed = gang_key(pod), cluster.devices.assumed.get(key, ())
+    is_idle = claim and claim.allocation and all(gang and gang_key(each) == gang for each in assumed)
     return bool(claim and is_idle and not _staying(cluster, claim, pod))
 
 

@@ -8,7 +8,8 @@ import msgspec
 
 from scheduler.cache.allocator import Answer, DeliveryError, Write
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.devices.store import Choice, Choices, Incoming
+from scheduler.cache.devices.choices import Choice, Choices
+from scheduler.cache.devices.claim_book import Incoming
 from scheduler.model.devices.claims import Claim
 from scheduler.model.pod import Pod
 from scheduler.rules.devices import bodies

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.devices.store import Pick
+from scheduler.cache.devices.choices import Pick
 from scheduler.cache.devices.use import Stock
 from scheduler.model.devices.claims import Claim, Grant
 from scheduler.model.record import PodRecord

@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Vector
-from scheduler.cache.devices.store import Pick
+from scheduler.cache.devices.choices import Pick
 from scheduler.cache.devices.use import Stock
 from scheduler.cache.memo import Memo
 from scheduler.model.devices.asks import Ask

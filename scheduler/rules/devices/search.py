@@ -9,8 +9,9 @@ from copy import copy
 from operator import le, sub
 from typing import NamedTuple
 
+from scheduler.cache.devices.choices import Pick
 from scheduler.cache.devices.inventory import Offer
-from scheduler.cache.devices.store import Devices, Pick
+from scheduler.cache.devices.store import Devices
 from scheduler.cache.devices.use import Stock
 from scheduler.model.devices.asks import ALL, MOST_DEVICES, Ask, Constraint, Option
 from scheduler.model.devices.capacity import Consumed, consumed_by

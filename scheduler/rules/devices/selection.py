@@ -1,7 +1,6 @@
 """Which devices an option's selectors pick. Each runs once for each device that looks different to it."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from heapq import merge
 from itertools import groupby
 from operator import attrgetter
@@ -19,6 +18,7 @@ from scheduler.model.node import Taint
 # About ten seconds in all.
 _MOST_WORK = 500_000
 _COMPILING_WORK = 50
+_KNOWN_VERDICT_WORK = 0.15
 _SPARE_VERDICTS = 1000
 _MOST_SELECTIONS = 2048
 _BLOCKING = ("NoSchedule", "NoExecute")
@@ -107,18 +107,21 @@ def selected(devices: Devices, option: Option, offer: Offer) -> Iterator[tuple[D
     """The devices that match, and those on which a selector errs, with the cause, in their slices' order."""
     memo = devices.memo.get("selected", lambda: Memo(_MOST_SELECTIONS))
     for _, shelves in groupby(offer.shelves, attrgetter("slice_name")):
-        found: list[list[tuple[Device, str]]] = [
-            memo.get(
-                (option.class_name, option.selectors, each), partial(_selected_on, devices, option, each)
-            )
-            for each in shelves
-        ]
+        found = [_selected_on(devices, option, each, memo) for each in shelves]
         yield from merge(*found, key=lambda each: each[0].position) if found[1:] else found[0]
 
 
-def _selected_on(devices: Devices, option: Option, shelf: Shelf) -> list[tuple[Device, str]]:
-    verdicts = zip(shelf.devices, map(Selection(devices, option), shelf.devices), strict=True)
-    return [(device, "" if each is True else each) for device, each in verdicts if each]
+def _selected_on(devices: Devices, option: Option, shelf: Shelf, memo: Memo) -> list[tuple[Device, str]]:
+    key = option.class_name, option.selectors, shelf
+    found: list[tuple[Device, str]] | None = memo.find(key)
+    if found is None:
+        selection = Selection(devices, option)
+        verdicts = zip(shelf.devices, map(selection, shelf.devices), strict=True)
+        found = memo.get(
+            key, lambda: [(device, "" if each is True else each) for device, each in verdicts if each]
+        )
+        devices.work.spend(len(shelf.devices) * len(selection.selectors) * _KNOWN_VERDICT_WORK)
+    return found
 
 
 def blocking_taints(devices: Devices, device: Device) -> tuple[Taint, ...]:

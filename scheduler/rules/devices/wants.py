@@ -49,12 +49,8 @@ class Wants:
     def problems(self) -> Iterator[tuple[str, str]]:
         """Why no node can serve the pod now, each with the reason for its condition."""
         devices, pod = self._cluster.devices, self._pod
-        if devices.unreadable:
-            lacking = " and ".join(devices.unreadable)
-            yield (
-                f"Loadline has no permission to list and watch {lacking}, which device claims need",
-                _UNSUPPORTED,
-            )
+        if devices.unavailable:
+            yield f"{devices.unavailable}, which device claims need", _UNSUPPORTED
         if missing := devices.missing(pod):
             yield missing, _UNSCHEDULABLE
         for claim, _ in self.allocated:

@@ -51,7 +51,7 @@ class Reviewer:
         return verdict
 
     async def verdict_on_devices(self, written: Claim, *, dry_run: bool, seconds: float) -> Verdict:
-        if not self._controller.synced or self._cluster.devices.unreadable:
+        if not self._controller.synced or self._cluster.devices.unavailable:
             return Verdict(Result.UNJUDGED)
         stored, is_known = self._cluster.devices.claims.get(written.key), True
         standing: list[Grant] = []

@@ -11,7 +11,7 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Reals
-from scheduler.cache.devices.store import Choice, Pick
+from scheduler.cache.devices.choices import Choice, Pick
 from scheduler.model.quantity import PODS
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices import extended
