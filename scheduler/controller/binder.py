@@ -36,6 +36,7 @@ _TERM_ANNOTATION = "loadline.dev/term"
 _STANDBY_ANNOTATION = "loadline.dev/by-standby"
 
 _CONCURRENCY = 64
+_RECHECKS_AT_ONCE = 16
 _MAX_RETRY_SECONDS = 5.0
 # The API server abandons a request after a minute, so by then one with no reply can no longer land.
 _SETTLE_SECONDS = 70.0
@@ -119,6 +120,7 @@ class Binder:
         self._signature = signature
         self._rechecks: dict[PodRecord, _Recheck] = {}
         self._slots = asyncio.Semaphore(_CONCURRENCY)
+        self._recheck_turns = asyncio.Semaphore(_RECHECKS_AT_ONCE)
         self._tasks: set[asyncio.Task[str]] = set()
         self._delivering: dict[PodRecord, asyncio.Task[None]] = {}
         self._gates = Gates()
@@ -176,6 +178,9 @@ class Binder:
             ]
             if deliveries or bind.start:
                 await self._deliver(bind, deliveries, permit, recheck)
+                # Deliveries end in batches, and checking each decision again would hold up the loop.
+                async with self._recheck_turns:
+                    await asyncio.sleep(0)
             landed = await self._send_until_known(bind, permit, own, recheck)
         except _Withdrawn as withdrawal:
             self._engine.not_bound(pod, refused=False)
