@@ -12,8 +12,6 @@ from scheduler.engine.counts import Count, Counts
 from scheduler.engine.decisions import Bind, Decision, Evict, Wait
 from scheduler.engine.eviction import preemption
 from scheduler.engine.eviction.harm import Candidate
-from scheduler.engine.eviction.rights import evictable_by
-from scheduler.engine.eviction.search import Search
 from scheduler.engine.placement.evaluation import Evaluation
 from scheduler.engine.placement.likeness import likeness
 from scheduler.engine.placement.refusal import Refusal, refusal_of
@@ -165,10 +163,8 @@ class Placer:
         earlier = finding and finding.result
         if isinstance(earlier, str):
             return earlier
-        if isinstance(earlier, Candidate):
-            with preemption.foreseen(evaluation) as later:
-                if still := Search(later, evictable_by(self.cluster, later.pod)).again(earlier):
-                    return still
+        if isinstance(earlier, Candidate) and (still := preemption.again(evaluation, earlier)):
+            return still
         return self.search_limit.run(lambda: preemption.preempt(evaluation, self.rng))
 
     def _rests_on_counts(self, pod: PodRecord, victims: list[PodRecord]) -> bool:

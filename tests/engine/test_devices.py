@@ -9,6 +9,7 @@ from scheduler.extender.answers import Extender
 from scheduler.model.cel.selector import DeviceSelector
 from scheduler.model.devices.claims import Grant
 from scheduler.rules.devices.search import Search
+from tests.engine.test_long_searches import once, run_slowly
 from tests.support.device_world import DeviceWorld
 from tests.support.devices import (
     DRIVER,
@@ -446,3 +447,22 @@ def test_a_shared_claim_that_strands_a_gang_is_freed():
     members = [pod(f"g{at}", "3", labels=gang_labels("g", 2), **using("x")) for at in range(2)]
     world = DeviceWorld(*slices(1, "a", "b"), node("b", "8"), allocated(claim("x"), "a", "gpu-0"), *members)
     assert not world.run() and world.waits["g0"].stranding == ("default/x",)
+
+
+@pytest.mark.parametrize("wanting", [asking("p", **URGENT), gang(1, **URGENT)], ids=["pod", "gang"])
+@pytest.mark.parametrize(
+    ("happen", "victims"),
+    [
+        (lambda world: None, ["x"]),
+        (lambda world: world.remove("y"), []),
+        (lambda world: world.remove("y").clear_abandoned(), []),
+        (lambda world: world.add(*sharers("x", "a", "a")), ["y"]),
+        (lambda world: world.add(resource_slice("a", [])), ["y"]),
+    ],
+    ids=["nothing", "another holder goes", "its device is freed", "the claim is shared", "the device goes"],
+)
+def test_victims_from_a_long_search_are_checked_again_when(wanting, happen, victims):
+    lesser = *running("x", "a", "gpu-0", priority=1), *running("y", "b", "gpu-0", priority=2)
+    world = DeviceWorld(*slices(1, "a", "b"), *lesser, *wanting)
+    run_slowly(world, once(lambda: happen(world)))
+    assert world.evicted == victims

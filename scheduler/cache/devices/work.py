@@ -37,5 +37,5 @@ class Work:
     def spend(self, units: float) -> None:
         """For work that is done, and remembered."""
         self._left -= units
-        if self._left < 0 and self._may_stop:
+        if units and self._left < 0 and self._may_stop:
             raise Unfinished

@@ -49,7 +49,7 @@ def _awaits_devices(evaluation: Evaluation) -> bool:
         return False
     if not (cluster.holds.nomination(pod) or lesser(cluster, rights_of(pod)).standings):
         return False
-    with foreseen(evaluation, Foresight.UNCOUNTED) as later:
+    with _foreseen(evaluation, Foresight.UNCOUNTED) as later:
         return later.fits
 
 
@@ -65,7 +65,7 @@ def devices_gained(
 
 
 @contextmanager
-def foreseen(evaluation: Evaluation, foresight: Foresight = Foresight.FREED) -> Iterator[Evaluation]:
+def _foreseen(evaluation: Evaluation, foresight: Foresight = Foresight.FREED) -> Iterator[Evaluation]:
     """Nobody is evicted for a device that is on its way to being free."""
     cluster = evaluation.cluster
     if not (
@@ -82,12 +82,24 @@ def preempt(evaluation: Evaluation, rng: random.Random) -> Candidate | str:
     """The least harmful eviction that lets the pod pass every filter, or why there is none."""
     if reason := why_barred(evaluation.pod, evaluation.cluster.policy.preemption):
         return reason
-    if _awaits_devices(evaluation):
-        return STILL_BEING_FREED
-    if stranding_claims(evaluation):
-        return STRANDED
-    with foreseen(evaluation) as later:
+    if reason := _why_needless(evaluation):
+        return reason
+    with _foreseen(evaluation) as later:
         return _least_harmful(later, rng)
+
+
+def again(evaluation: Evaluation, earlier: Candidate) -> Candidate | str | None:
+    """What is left of a finding, now that the cluster has changed. None if it must be searched for anew."""
+    if reason := _why_needless(evaluation):
+        return reason
+    with _foreseen(evaluation) as later:
+        return Search(later, evictable_by(later.cluster, later.pod)).again(earlier)
+
+
+def _why_needless(evaluation: Evaluation) -> str:
+    return (
+        STILL_BEING_FREED if _awaits_devices(evaluation) else STRANDED if stranding_claims(evaluation) else ""
+    )
 
 
 def _least_harmful(evaluation: Evaluation, rng: random.Random) -> Candidate | str:

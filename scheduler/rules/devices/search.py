@@ -5,7 +5,9 @@ Devices that no request can tell apart are tried once at each step, so their sub
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
+from itertools import islice
 from operator import le, sub
 from typing import NamedTuple
 
@@ -20,6 +22,7 @@ from scheduler.rules.devices.selection import selected, untolerated
 
 # Looks at a device, beyond what one pass needs. That is some 30 ms.
 _MOST_LOOKS = 20_000
+_MOST_PARTS = 8
 _LOOKS_A_UNIT = 10
 _SMALL_POOL = 32
 
@@ -90,7 +93,7 @@ class Search:
         self._kinds: dict[Device, Hashable] = {}
         self._picks: list[list[Pick]] = [[] for _ in asks]
         self._requests: list[list[_Way]] = []
-        self._looks = 0
+        self._looks, self._is_part = 0, False
         wanted = sum(each.count_or_all or MOST_DEVICES for ask in asks for each in ask.options)
         self._plenty = max(wanted, _SMALL_POOL)
 
@@ -108,10 +111,12 @@ class Search:
         most = sum(max(way.need for way in ways) for ways in self._requests)
         if most > 1:
             self._drop_surplus(most)
-        limit = self._looks + _MOST_LOOKS + most * len(self._kinds)
+        limit = self._looks + _MOST_LOOKS // (_MOST_PARTS if self._is_part else 1) + most * len(self._kinds)
         stack: list[_Steps] = [self._meet(0)]
         while stack:
             if self._looks > limit:
+                if not self._is_part and any(map(self._fails_alone, islice(self._parts(), _MOST_PARTS))):
+                    return None
                 raise TooHard
             try:
                 step = next(stack[-1])
@@ -122,6 +127,25 @@ class Search:
                 return self._picks
             stack.append(step)
         return None
+
+    def _parts(self) -> Iterator[Ask]:
+        """The requests of each constraint, and each claim. A hopeless one may hide behind earlier choices."""
+        for ask in self._asks:
+            parts = [
+                Ask(
+                    tuple(each for each in ask.requests if any(one.is_among(rule.requests) for one in each)),
+                    (rule,),
+                )
+                for rule in ask.constraints
+            ]
+            yield from (each for each in dict.fromkeys([*parts, ask]) if [each] != list(self._asks))
+
+    def _fails_alone(self, ask: Ask) -> bool:
+        search = Search(self._devices, self._offers, self._stock, [ask])
+        search._is_part = True
+        with suppress(AllocationError, TooHard):
+            return search.run() is None
+        return False
 
     def _read(self, index: int, ask: Ask) -> None:
         constraints = [(each, list[Hashable]()) for each in ask.constraints]
@@ -143,7 +167,7 @@ class Search:
         for offer in self._offers:
             pool = "/".join(offer.id)
             if takes_all and (offer.repeated or not offer.is_complete):
-                state = "invalid" if offer.repeated else "being updated"
+                state = "invalid" if offer.is_complete else "being updated"
                 raise way.error(f"asks for all devices, but resource pool {pool} is currently {state}")
             if offer.repeated:
                 yield self._invalid(offer)

@@ -189,6 +189,19 @@ WAITS = {
         [*INVALID, *asking("p")],
         "pool a is invalid: duplicate device name gpu-0",
     ),
+    "all, from a pool that is incomplete and invalid": (
+        [on_a(1, name="1", of=3), on_a(1, name="2", of=3), *asking("p", option("All"))],
+        "is currently being updated",
+    ),
+    "a hopeless claim behind one that can be met in many ways": (
+        [
+            on_a([device(f"gpu-{index}", {"numa": index}) for index in range(20)]),
+            claim("many", *[option()] * 5, constraints=[{"distinctAttribute": NUMA}]),
+            claim("none", option(2), constraints=[{"matchAttribute": NUMA}]),
+            pod("p", **using("many", "none")),
+        ],
+        LACKS,
+    ),
     "a name twice, once for another node": (
         [
             on_a(1, name="1", of=2),
