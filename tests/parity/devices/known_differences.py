@@ -3,6 +3,7 @@
 As for other pods, a disagreement is explained only if it vanishes once the faults are imitated.
 """
 
+import re
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from unittest import mock
@@ -27,6 +28,8 @@ TAINTS_ALL = "a taint rule with no selector taints every device"
 SEEMS_INCOMPLETE = "a complete pool is being updated, on a node that some of its slices do not reach"
 ERRS_AFAR = "a selector fails the pod by erring on a device that the node does not reach"
 PREEMPTS_AT_ONCE = "preemption is tried before a stranding claim has been freed"
+ANOTHER_DEVICE = "a search through every subset names another device that breaks a constraint on all devices"
+_BREAKING = re.compile(r"cannot add device \S+")
 _PREEMPTION = "deallocation of ResourceClaim completed, preemption: "
 
 
@@ -39,6 +42,10 @@ def explain(subject, step):
         names.append(PREEMPTS_AT_ONCE)
     if names and not differences(subject, step):
         return names
+
+    ours = subject.answer(pod.key).message
+    if _BREAKING.search(ours) and _BREAKING.sub("", ours) == _BREAKING.sub("", step.message):
+        return [ANOTHER_DEVICE]
 
     def account_for_it(faults):
         with _imitating(subject, pod, faults):
