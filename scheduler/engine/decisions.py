@@ -8,7 +8,7 @@ from scheduler.model.record import PodRecord
 from scheduler.rules import rule
 from scheduler.rules.profile import Profile
 
-UNSCHEDULABLE = "Unschedulable"
+UNSCHEDULABLE = rule.UNSCHEDULABLE
 SHARED_LIMIT_REACHED = "SharedLimitReached"
 WAITING_FOR_GANG = "WaitingForGangMembers"
 INVALID_GANG = "InvalidGang"

@@ -105,10 +105,11 @@ class Engine:
         bound_by_another = bool(old and seen.bound_to and not old.placed)
         former_gang = gang_key(old) if old and changed else None
         waits = not (seen.bound_to or seen.terminating or seen.finished)
-        if old and seen.bound_to and not old.bound_to and self.takes(seen):
-            self.recent.add(old)
-        if old and seen.bound_to and not old.bound_to and cluster.devices.needs(old):
-            self._placer.devices_bound(old)
+        if old and seen.bound_to and not old.bound_to:
+            if self.takes(seen):
+                self.recent.add(old)
+            if cluster.devices.needs(old):
+                self._placer.devices_bound(old)
         if not waits:
             self.counts.settle(seen)
         pod = cluster.put_pod(seen)

@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from scheduler.model.node import Toleration
+from scheduler.model.node import BLOCKING_EFFECTS, Toleration
 from scheduler.model.record import PodRecord
 from scheduler.model.shape import shape_of
 from scheduler.rules.kubernetes import admissible, node_features
@@ -39,5 +39,5 @@ def _without_what_is_unknown(pod: PodRecord) -> PodRecord:
 def _read_generously(toleration: Toleration) -> list[Toleration]:
     if toleration.is_understood:
         return [toleration]
-    hard = [each for each in ("NoSchedule", "NoExecute") if toleration.effect in ("", each)]
+    hard = [each for each in BLOCKING_EFFECTS if toleration.effect in ("", each)]
     return [Toleration(toleration.key, "Exists", "", effect) for effect in hard]

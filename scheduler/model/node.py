@@ -21,6 +21,7 @@ class Taint(FrozenWire, frozen=True):
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
+BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 UNREACHABLE = Taint("node.kubernetes.io/unreachable", "", "NoSchedule")
 

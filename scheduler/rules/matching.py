@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler.cache.columns import Mask
 from scheduler.cache.nodes import Nodes
-from scheduler.model.node import NodeSelector, NodeSelectorTerm, Taint
+from scheduler.model.node import BLOCKING_EFFECTS, NodeSelector, NodeSelectorTerm, Taint
 from scheduler.model.selectors import Requirement, Selector
 from scheduler.model.shape import Shape
 
@@ -57,7 +57,7 @@ def untolerated(shape: Shape, taints: tuple[Taint, ...]) -> list[Taint]:
 
 
 def blocking(shape: Shape, taints: tuple[Taint, ...]) -> list[Taint]:
-    return [each for each in untolerated(shape, taints) if each.effect in ("NoSchedule", "NoExecute")]
+    return [each for each in untolerated(shape, taints) if each.effect in BLOCKING_EFFECTS]
 
 
 def tainted_against(nodes: Nodes, shape: Shape) -> Mask:

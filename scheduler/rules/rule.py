@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from scheduler.rules.profile import Profile
 
 MAX_SCORE = 100
+UNSCHEDULABLE = "Unschedulable"
+UNSUPPORTED = "UnsupportedConstraint"
 SCHEDULER_ERROR = "SchedulerError"
 
 Share = Callable[[PodRecord, int], int]
@@ -107,7 +109,7 @@ class Check:
         return cls(room.lacking(), reason, detail, room, resolvable=True, watched=watched)
 
     @classmethod
-    def of_pod(cls, attempt: Attempt, reason: str, condition: str = "Unschedulable") -> "Check":
+    def of_pod(cls, attempt: Attempt, reason: str, condition: str = UNSCHEDULABLE) -> "Check":
         return cls(np.ones(attempt.cluster.slots.size, np.bool_), reason, whole_pod=condition)
 
 

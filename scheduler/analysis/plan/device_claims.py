@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scheduler.cache.devices.store import CLAIM
 from scheduler.engine.engine import Engine
 from scheduler.model.devices.asks import Ask
-from scheduler.model.devices.claims import Claim, Consumer
+from scheduler.model.devices.claims import Claim
 from scheduler.model.record import ClaimRef, PodRecord
 
 Templates = Mapping[str, Ask]
@@ -34,12 +34,8 @@ class DeviceClaims(NamedTuple):
         """With those freed too whose pods had gone or ended before the snapshot."""
         if not self.by_key:
             return self
-        consumers = (each.uid for claim in self.by_key.values() for each in claim.consumers if is_pod(each))
+        consumers = (each.uid for claim in self.by_key.values() for each in claim.consumers if each.is_pod)
         return self._replace(followed=self.followed.union(consumers, (pod.uid for pod in pods)))
-
-
-def is_pod(consumer: Consumer) -> bool:
-    return consumer.resource == "pods" and not consumer.api_group
 
 
 def made_for(pod: PodRecord, claims: Mapping[str, Claim], templates: Templates) -> dict[ClaimRef, Claim]:
@@ -106,7 +102,7 @@ def cleared(claim: Claim) -> Claim:
 def _without(claim: Claim, is_gone: Callable[[str], bool], *, is_in_use: bool = False) -> Claim | None:
     if claim.owner_uid and is_gone(claim.owner_uid):
         return None
-    staying = tuple(each for each in claim.consumers if not (is_pod(each) and is_gone(each.uid)))
+    staying = tuple(each for each in claim.consumers if not (each.is_pod and is_gone(each.uid)))
     if len(staying) == len(claim.consumers):
         return claim
     claim = dataclasses.replace(claim, consumers=staying)

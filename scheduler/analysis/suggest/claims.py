@@ -8,6 +8,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.model.devices.asks import MOST_DEVICES, Ask, Constraint, DeviceToleration, Option
 from scheduler.model.devices.capacity import as_quantity
 from scheduler.model.devices.claims import Claim
+from scheduler.model.devices.slices import Device
 from scheduler.model.figures import count
 from scheduler.model.record import PodRecord
 from scheduler.rules.devices.prospects import Prospects
@@ -39,12 +40,10 @@ def edited_claims(cluster: Cluster, pod: PodRecord, edit: Edit) -> Iterator[Clai
 
 def _changes(prospects: Prospects, claim: Claim, slot: int) -> Iterator[_Change]:
     """The gravest first, since the earlier a change is, the sooner it is given up."""
-    devices, offers = prospects.cluster.devices, offers_on(prospects.cluster, slot)
+    devices = prospects.cluster.devices
     options = [each[-1] for each in claim.ask.requests]
     for option in options:
-        of_class = (
-            device for each in offers for device, _ in selected(devices, option._replace(selectors=()), each)
-        )
+        of_class = _of_class(prospects, option, slot)
         for taint in dict.fromkeys(filter(None, (untolerated(devices, option, each) for each in of_class))):
             added = DeviceToleration(taint.key, "Equal", taint.value, taint.effect)
             change = partial(_of_option, option, partial(_tolerating, added))
@@ -71,11 +70,7 @@ def _changes(prospects: Prospects, claim: Claim, slot: int) -> Iterator[_Change]
 
 def _smaller(prospects: Prospects, option: Option, slot: int) -> Iterator[_Change]:
     """Every smaller count, of which the largest that will do is kept."""
-    devices, stock = prospects.cluster.devices, prospects.stock(slot)
-    offers = offers_on(prospects.cluster, slot)
-    of_class = [
-        device for each in offers for device, _ in selected(devices, option._replace(selectors=()), each)
-    ]
+    stock, of_class = prospects.stock(slot), _of_class(prospects, option, slot)
     for name, asked in option.capacity:
         left = (
             rest
@@ -103,6 +98,15 @@ def _smaller(prospects: Prospects, option: Option, slot: int) -> Iterator[_Chang
         text = f"ask for {count(fewer, 'device')}, not {option.count_or_all or 'all'},"
         change = partial(_of_option, option, partial(_at_most, fewer))
         yield FEWER_DEVICES, f"{text} for request {option.name}", 2 * (1 - fewer / asked_for), change
+
+
+def _of_class(prospects: Prospects, option: Option, slot: int) -> list[Device]:
+    devices, any_of_them = prospects.cluster.devices, option._replace(selectors=())
+    return [
+        device
+        for each in offers_on(prospects.cluster, slot)
+        for device, _ in selected(devices, any_of_them, each)
+    ]
 
 
 def _of_option(option: Option, change: Callable[[Option], Option], ask: Ask) -> Ask:

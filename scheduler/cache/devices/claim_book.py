@@ -14,7 +14,7 @@ from scheduler.cache.changes import Change
 from scheduler.cache.columns import Slots
 from scheduler.cache.devices.choices import Choice, Choices
 from scheduler.cache.devices.inventory import Inventory
-from scheduler.cache.devices.use import Stock, Use
+from scheduler.cache.devices.use import Stock, Use, by_class
 from scheduler.cache.shared_use import SharedUse
 from scheduler.model.devices.asks import first_asked
 from scheduler.model.devices.claims import Allocation, Claim, Consumer, Grant
@@ -103,6 +103,10 @@ class ClaimBook(Allocator[Choices]):
     def freed_by(self, pods: Iterable[PodRecord]) -> set[str]:
         """The claims that would be cleared if one of these pods went, since nobody shares them."""
         return {key for pod in pods for key in self.claims_of(pod) if self._is_only_for(key, pod)}
+
+    def freed_devices(self, pods: Iterable[PodRecord]) -> Counter[str]:
+        """What those claims have, by class."""
+        return by_class(grant for key in self.freed_by(pods) for grant in self.use.by_claim.get(key, ()))
 
     def pod_of(self, claim: Claim, consumer: Consumer) -> PodRecord | None:
         pod = self._pods.get(f"{claim.namespace}/{consumer.name}")
@@ -222,7 +226,7 @@ class ClaimBook(Allocator[Choices]):
         )
 
     def _is_there(self, claim: Claim, consumer: Consumer) -> bool:
-        if consumer.resource != "pods" or consumer.api_group:
+        if not consumer.is_pod:
             return True
         pod = self.pod_of(claim, consumer)
         return bool(pod and (pod.placed or not (pod.bound_to or pod.finished or pod.terminating)))

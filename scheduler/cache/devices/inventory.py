@@ -153,7 +153,7 @@ class Inventory:
         pool = self.pools.get(device[:2])
         if pool is None or len(pool.reaches) == 1:
             return pool is None or isinstance(next(iter(pool.reaches)), str)
-        return all(isinstance(each.reach, str) for _, each in pool.named(device[2]))
+        return all(each.is_local for _, each in pool.named(device[2]))
 
     def offers(self, shelves: Iterable[Shelf]) -> list[Offer]:
         """Of these shelves, each pool's newest, in the order in which they are tried."""

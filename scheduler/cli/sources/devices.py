@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from scheduler.analysis.plan.daemons import Daemons
-from scheduler.analysis.plan.device_claims import DeviceClaims, is_pod
+from scheduler.analysis.plan.device_claims import DeviceClaims
 from scheduler.analysis.plan.device_use import served
 from scheduler.analysis.plan.growth.node_types import NodeType
 from scheduler.analysis.plan.snapshot import Snapshot
@@ -106,7 +106,7 @@ def _has_claims(snapshot: Snapshot) -> bool:
 def _kept_for_others(claim: Claim, in_sight: Collection[str]) -> Claim:
     """A pod that was not saved may well run, so it counts as a consumer of a kind that never goes."""
     consumers = tuple(
-        replace(each, resource="unsaved pods") if is_pod(each) and each.uid not in in_sight else each
+        replace(each, resource="unsaved pods") if each.is_pod and each.uid not in in_sight else each
         for each in claim.consumers
     )
     return dataclasses.replace(claim, consumers=consumers)

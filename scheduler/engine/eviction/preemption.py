@@ -44,13 +44,18 @@ def awaited_victims(evaluation: Evaluation) -> str:
 
 def _awaits_devices(evaluation: Evaluation) -> bool:
     """Whether a pod that might evict will fit without, once claims whose pods have gone are cleared."""
-    cluster, pod, devices = evaluation.cluster, evaluation.pod, evaluation.cluster.devices
-    if evaluation.rejection or not ((devices.abandoned or devices.incoming) and devices.needs(pod)):
+    cluster, pod = evaluation.cluster, evaluation.pod
+    if evaluation.rejection or not _may_gain_by_foresight(evaluation):
         return False
     if not (cluster.holds.nomination(pod) or lesser(cluster, rights_of(pod)).standings):
         return False
     with _foreseen(evaluation, Foresight.UNCOUNTED) as later:
         return later.fits
+
+
+def _may_gain_by_foresight(evaluation: Evaluation) -> bool:
+    devices = evaluation.cluster.devices
+    return bool((devices.abandoned or devices.incoming) and devices.needs(evaluation.pod))
 
 
 def devices_gained(
@@ -68,9 +73,7 @@ def devices_gained(
 def _foreseen(evaluation: Evaluation, foresight: Foresight = Foresight.FREED) -> Iterator[Evaluation]:
     """Nobody is evicted for a device that is on its way to being free."""
     cluster = evaluation.cluster
-    if not (
-        cluster.devices.needs(evaluation.pod) and (cluster.devices.abandoned or cluster.devices.incoming)
-    ):
+    if not _may_gain_by_foresight(evaluation):
         yield evaluation
         return
     with cluster.trial():

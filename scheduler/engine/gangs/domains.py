@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import Mask, Vector
-from scheduler.cache.devices.use import by_class
 from scheduler.engine.eviction.rights import Removable
 from scheduler.engine.gangs.arrangement import Arrangement
 from scheduler.engine.placement.evaluation import Evaluation
@@ -85,13 +83,8 @@ def copies_of(
         if devices := tally_of(cluster, resource):
             free = devices.total - devices.used - (together[resource] - wanted)
             free[list(leavers)] += np.array(
-                [_freed(cluster, each, resource) for each in leavers.values()], np.int64
+                [cluster.devices.freed_devices(each)[resource] for each in leavers.values()], np.int64
             )
             # A share of a device leaves the rest of it, so a node that has passed takes one at least.
             copies = np.where(devices.total > 0, np.minimum(copies, np.maximum(free // wanted, 1)), copies)
     return copies.astype(np.int64)
-
-
-def _freed(cluster: Cluster, pods: list[PodRecord], resource: str) -> int:
-    devices = cluster.devices
-    return sum(by_class(devices.use.by_claim.get(key, ()))[resource] for key in devices.freed_by(pods))

@@ -65,6 +65,10 @@ class Consumer(FrozenWire, frozen=True, omit_defaults=True):
     uid: str = ""
     api_group: str = ""
 
+    @property
+    def is_pod(self) -> bool:
+        return self.resource == "pods" and not self.api_group
+
 
 class _ClaimStatus(Wire):
     allocation: _Allocation | None = None

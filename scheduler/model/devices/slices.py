@@ -114,6 +114,14 @@ class Device:
     position: int = 0
     """In its slice."""
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.reach, str)
+
+    def overdraws(self, counters_left: dict[CounterId, int]) -> bool:
+        """A counter that its pool lacks cannot be drawn on."""
+        return any(amount > counters_left.get(counter, -1) for counter, amount in self.traits.draws)
+
     def attribute(self, name: str) -> Hashable:
         """Its kind and value, or None."""
         return next((each[1:] for each in self.facts.attributes if each[0] == name), None)

@@ -48,7 +48,7 @@ def _choice(claim: Claim, picks: list[Pick], node: str) -> Choice:
 
 def _nodes(picks: list[Pick], node: str) -> NodeSelector | None:
     devices = [each.device for each in picks]
-    if any(isinstance(each.reach, str) or each.traits.binds_to_node for each in devices):
+    if any(each.is_local or each.traits.binds_to_node for each in devices):
         return NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node,)),)),))
     selectors = [each.reach for each in devices if isinstance(each.reach, NodeSelector)]
     terms = [term for each in selectors for term in each.node_selector_terms or ()]

@@ -27,7 +27,7 @@ class Held(NamedTuple):
 
 def held_against(cluster: Cluster, pod: PodRecord) -> Held:
     holds, devices = cluster.holds, cluster.devices
-    holders = [each for each in holds.against(pod, holds.needy) if each.claims or devices.needs(each)]
+    holders = [each for each in holds.against(pod, holds.needy) if devices.needs(each)]
     if not holders:
         return Held({}, (), [])
     on_slot: dict[int, list[PodRecord]] = {}
@@ -90,7 +90,7 @@ def name_held_devices(cluster: Cluster, holders: Iterable[PodRecord]) -> None:
         found = _search(cluster, slot, claims, devices.stock(going, remote))
         for claim, picks in zip(claims, found or (), strict=False):
             named[claim.key] = grants_of(claim, picks)
-            remote += grants_of(claim, (each for each in picks if not isinstance(each.device.reach, str)))
+            remote += grants_of(claim, (each for each in picks if not each.device.is_local))
         for holder, own in wanted.items() if found else ():
             grants = tuple(grant for each in own for grant in named[each.key])
             cluster.hold(holder, holds[holder]._replace(devices=grants))
@@ -129,10 +129,8 @@ def _keep(
             found = _search(cluster, slot, claims, devices.stock(without, [*others, *local, *remote]))
             if found is not None:
                 for claim, picks in zip(claims, found, strict=True):
-                    local += grants_of(claim, (each for each in picks if isinstance(each.device.reach, str)))
-                    remote += grants_of(
-                        claim, (each for each in picks if not isinstance(each.device.reach, str))
-                    )
+                    local += grants_of(claim, (each for each in picks if each.device.is_local))
+                    remote += grants_of(claim, (each for each in picks if not each.device.is_local))
                 break
     return local, remote
 

@@ -108,11 +108,8 @@ class Prospects:
                 np.copyto(outcomes, found, where=nodes)
         return outcomes
 
-    def _search(self, asks: list[Ask], slot: int, stock: Stock) -> Search:
-        return Search(self.cluster.devices, offers_on(self.cluster, slot), stock, asks)
-
     def _judge(self, asks: list[Ask], slot: int, stock: Stock) -> tuple[Outcome, float]:
-        search = self._search(asks, slot, stock)
+        search = Search(self.cluster.devices, offers_on(self.cluster, slot), stock, asks)
         try:
             outcome = Outcome.LACKS if search.run() is None else Outcome.FITS
         except AllocationError:

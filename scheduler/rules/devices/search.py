@@ -299,10 +299,8 @@ class Search:
         device, traits = candidate.device, candidate.device.traits
         if self._is_taken(way, device):
             return False
-        if traits.draws and not self._is_drawing(device):
-            left = self._counters[device.id[:2]]
-            if any(amount > left.get(counter, -1) for counter, amount in traits.draws):
-                return False
+        if traits.draws and not self._is_drawing(device) and device.overdraws(self._counters[device.id[:2]]):
+            return False
         return self._has_capacity(device, candidate.consumed)
 
     def _has_capacity(self, device: Device, consumed: Consumed) -> bool:

@@ -13,7 +13,7 @@ from scheduler.model.cel.selector import DeviceSelector, SelectorError
 from scheduler.model.devices.asks import Option
 from scheduler.model.devices.classes import TaintedDevices, expressions
 from scheduler.model.devices.slices import UNKNOWN_KIND, Device, Shelf
-from scheduler.model.node import Taint
+from scheduler.model.node import BLOCKING_EFFECTS, Taint
 
 # About ten seconds in all.
 _MOST_WORK = 500_000
@@ -21,7 +21,6 @@ _COMPILING_WORK = 50
 _KNOWN_VERDICT_WORK = 0.15
 _SPARE_VERDICTS = 1000
 _MOST_SELECTIONS = 2048
-_BLOCKING = ("NoSchedule", "NoExecute")
 
 
 class Verdicts:
@@ -129,7 +128,7 @@ def blocking_taints(devices: Devices, device: Device) -> tuple[Taint, ...]:
     if devices.taint_rules:
         rules = (devices.taint_rules[name].spec for name in sorted(devices.taint_rules))
         taints = [*taints, *(each.taint for each in rules if _applies(devices, each.device_selector, device))]
-    return tuple([each for each in taints if each.effect in _BLOCKING])
+    return tuple([each for each in taints if each.effect in BLOCKING_EFFECTS])
 
 
 def untolerated(devices: Devices, option: Option, device: Device) -> Taint | None:

@@ -29,8 +29,7 @@ def tally(cluster: Cluster, class_name: str) -> Tally:
             left = stock.counters_left(offer.pool, offer.generation)
             for device in (device for device, error in selected(devices, option, offer) if not error):
                 total += 1
-                overdraws = any(amount > left.get(counter, -1) for counter, amount in device.traits.draws)
-                used += overdraws or bool(stock.grants(device.id))
+                used += device.overdraws(left) or bool(stock.grants(device.id))
         return total << _SHIFT | used, 2 + total / 8
 
     if class_name not in devices.classes:

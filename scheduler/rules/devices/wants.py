@@ -13,9 +13,9 @@ from scheduler.model.record import PodRecord
 from scheduler.rules.devices import extended
 from scheduler.rules.devices.selection import Selection, selected
 from scheduler.rules.devices.tally import tally
+from scheduler.rules.rule import UNSCHEDULABLE, UNSUPPORTED
 
 MOST_SELECTORS = 512
-_UNSCHEDULABLE, _UNSUPPORTED = "Unschedulable", "UnsupportedConstraint"
 
 
 class Wants:
@@ -50,38 +50,38 @@ class Wants:
         """Why no node can serve the pod now, each with the reason for its condition."""
         devices, pod = self._cluster.devices, self._pod
         if devices.unavailable:
-            yield f"{devices.unavailable}, which device claims need", _UNSUPPORTED
+            yield f"{devices.unavailable}, which device claims need", UNSUPPORTED
         if missing := devices.missing(pod):
-            yield missing, _UNSCHEDULABLE
+            yield missing, UNSCHEDULABLE
         for claim, _ in self.allocated:
             users = {each.uid for each in (*claim.consumers, *devices.assumed.get(claim.key, ()))}
             if len(users) >= MOST_CONSUMERS and pod.uid not in users:
-                yield "resourceclaim in use", _UNSCHEDULABLE
+                yield "resourceclaim in use", UNSCHEDULABLE
             if claim.key in devices.clearing:
-                yield f"resource claim {claim.key} is being deallocated", _UNSCHEDULABLE
+                yield f"resource claim {claim.key} is being deallocated", UNSCHEDULABLE
         written = {each for claim in self.open for option in claim.ask.options for each in option.selectors}
         if len(written) > MOST_SELECTORS:
-            yield f"its claims have over {MOST_SELECTORS} different selectors", _UNSUPPORTED
+            yield f"its claims have over {MOST_SELECTORS} different selectors", UNSUPPORTED
         for claim in self.open:
             yield from self._problems_of(claim)
 
     def _problems_of(self, claim: Claim) -> Iterator[tuple[str, str]]:
         devices = self._cluster.devices
         if claim.key in devices.incoming:
-            yield f"resource claim {claim.key} is in the process of being allocated", _UNSCHEDULABLE
+            yield f"resource claim {claim.key} is in the process of being allocated", UNSCHEDULABLE
         if claim.ask.problem:
-            yield f"Loadline cannot read resource claim {claim.key}: {claim.ask.problem}", _UNSUPPORTED
+            yield f"Loadline cannot read resource claim {claim.key}: {claim.ask.problem}", UNSUPPORTED
         for option in claim.ask.options:
             if option.class_name not in devices.classes:
                 yield (
                     f"request {option.name}: device class {option.class_name} does not exist",
-                    _UNSCHEDULABLE,
+                    UNSCHEDULABLE,
                 )
             for title, _, verdicts in Selection(devices, option).selectors:
                 if verdicts.problem:
                     yield (
                         f"{title.replace('{claim}', f'claim {claim.key}')}: {verdicts.problem}",
-                        _UNSUPPORTED,
+                        UNSUPPORTED,
                     )
 
 

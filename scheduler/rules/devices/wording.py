@@ -114,9 +114,7 @@ class _Shortfall:
         elif left is None or any(amount > rest for (_, amount), rest in zip(consumed, left, strict=False)):
             is_held = len(self._stock.grants(device.id)) > len(self._unheld.grants(device.id))
             yield "held for another pod" if is_held else _IN_USE
-        elif not self._stock.grants(device.id) and any(
-            amount > counters.get(counter, -1) for counter, amount in device.traits.draws
-        ):
+        elif not self._stock.grants(device.id) and device.overdraws(counters):
             yield "short of shared counters"
         else:
             yield _FREE

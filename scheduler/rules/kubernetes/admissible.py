@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.cache.changes import Change
-from scheduler.rules.rule import Attempt, Check, Filter
+from scheduler.rules.rule import UNSUPPORTED, Attempt, Check, Filter
 
 
 def policy_checks(attempt: Attempt) -> Iterator[Check]:
@@ -15,7 +15,7 @@ def policy_checks(attempt: Attempt) -> Iterator[Check]:
 
 def support_checks(attempt: Attempt) -> Iterator[Check]:
     for reason in attempt.pod.shape.unsupported:
-        yield Check.of_pod(attempt, reason, "UnsupportedConstraint")
+        yield Check.of_pod(attempt, reason, UNSUPPORTED)
 
 
 POLICY_FILTER = Filter("Admissible", policy_checks, Change.NOTHING, node_local=True)

@@ -9,7 +9,6 @@ import numpy as np
 from scheduler.cache.changes import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.columns import CEILING, Vector
-from scheduler.cache.devices.use import by_class
 from scheduler.cache.peers import PodQuery
 from scheduler.cache.presence import Crowd
 from scheduler.model.devices.classes import class_counted
@@ -42,8 +41,7 @@ def share_of(cluster: Cluster, counter: SharedCounter, pod: PodRecord) -> int:
         return pod.demand.requests.get(counter.resource, 0)
     if not pod.placed:
         return most_wanted(cluster, [pod])[counter.resource]
-    use = cluster.devices.use.by_claim
-    return sum(by_class(use.get(key, ()))[counter.resource] for key in cluster.devices.freed_by([pod]))
+    return cluster.devices.freed_devices([pod])[counter.resource]
 
 
 def joint_share(cluster: Cluster, counter: SharedCounter, waiting: Iterable[PodRecord]) -> int:

@@ -73,7 +73,9 @@ class DeviceSizes:
             needs[asked], self.spare[asked] = 1, held
         self.needs |= dict.fromkeys((pod.key for pod in pods), tuple(needs.items()))
         choices = (choice for load in loads for choice in load.first if self._sharers(choice) > 1)
-        if tied := next((each for each in choices if any(map(_is_local, each.picks or ()))), None):
+        if tied := next(
+            (each for each in choices if any(pick.device.is_local for pick in each.picks or ())), None
+        ):
             self.shared |= dict.fromkeys((pod.key for pod in pods), tied.claim.key)
 
     def _load(self, pods: list[PodRecord], slot: int) -> _Load:
@@ -92,7 +94,7 @@ class DeviceSizes:
         for choice in choices:
             certain = {options[0] for options in choice.claim.ask.requests if not options[1:]}
             for pick in choice.picks or ():
-                if pick.option in certain and _is_local(pick) and not pick.option.is_admin:
+                if pick.option in certain and pick.device.is_local and not pick.option.is_admin:
                     taken.update({name: amount // self._sharers(choice) for name, amount in _amounts(pick)})
         return taken
 
@@ -114,10 +116,6 @@ class DeviceSizes:
             for capacity, amount in zip(device.traits.capacity, stock.left_of(device) or (), strict=False):
                 left[_OfCapacity(device.id[0], capacity.name)] += amount
         return left
-
-
-def _is_local(pick: Pick) -> bool:
-    return isinstance(pick.device.reach, str)
 
 
 def _amounts(pick: Pick) -> Iterator[tuple[Hashable, int]]:
